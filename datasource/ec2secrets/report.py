@@ -1,0 +1,59 @@
+"""What happened on this boot, for the console, the log, the guard and `ec2secrets status`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from . import files
+from .errors import Failure
+
+LOG = logging.getLogger("ec2secrets")
+PATH = Path("/run/ec2secrets/status.json")
+CONSOLE = "/dev/console"
+
+
+@dataclass
+class Report:
+    """Anyone may read this, so nothing secret belongs in it."""
+
+    state: str = "not-run"  # or delivered, failed, no-stub
+    store: str | None = None
+    region: str | None = None
+    prefix: str | None = None
+    chunks: int = 0
+    keep: bool = False
+    source: str | None = None  # store, or disk
+    fetched: int = 0  # on this boot
+    deleted: int = 0  # on this boot
+    undeleted: int = 0  # still owed after delivery
+    retries: int = 0
+    seconds: float = 0
+    cause: str | None = None  # of the failure, or of chunks being left undeleted
+    remedy: str | None = None
+
+    def explain(self, failure: Failure) -> None:
+        self.cause, self.remedy = failure.cause, failure.remedy
+
+    def write(self) -> None:
+        try:
+            with files.named_errors(PATH):
+                PATH.parent.mkdir(exist_ok=True)
+            files.replace(PATH, json.dumps(asdict(self)).encode(), mode=0o644, sync=False)
+        except Failure as failure:
+            LOG.warning("ec2secrets: %s", failure)
+
+
+def tell(message: str, level: int = logging.INFO) -> None:
+    """Log a line and write it straight to the console: images filter and buffer standard error."""
+    LOG.log(level, "ec2secrets: %s", message)
+    with contextlib.suppress(OSError):
+        console = os.open(CONSOLE, os.O_WRONLY | os.O_APPEND | os.O_NOCTTY | os.O_NONBLOCK)
+        try:
+            os.write(console, f"ec2secrets: {message}\n".encode())
+        finally:
+            os.close(console)

@@ -1,0 +1,110 @@
+"""The one retry policy, and the threads that follow it to a deadline."""
+
+from __future__ import annotations
+
+import random
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Callable, Generic, TypeVar
+
+from .errors import Failure, Transient, as_failure
+
+WORKERS = 24
+FIRST_NOTICE_SECONDS = 5.0
+NOTICE_SECONDS = 30.0
+T = TypeVar("T")
+
+
+def pauses(uniform: Callable[[float, float], float] = random.uniform) -> Iterator[float]:
+    """The seconds to wait after each failed attempt. Jitter keeps a fleet out of step.
+
+    With a higher ceiling, fewer attempts fit into the time for deleting, and a fleet leaves more
+    chunks behind than the quota makes it.
+    """
+    ceiling = 0.25
+    while True:
+        yield uniform(ceiling / 4, ceiling)
+        ceiling = min(2 * ceiling, 3.0)
+
+
+class Batch(Generic[T]):
+    """Run `task` for each chunk number, concurrently, retrying what is transient."""
+
+    def __init__(self, task: Callable[[int], T], numbers: Iterable[int]) -> None:
+        self.done: dict[int, T] = {}
+        self.retries = 0
+        self._task = task
+        self._queue = deque(numbers)
+        self._total = len(self._queue)
+        self._faults: dict[int, Failure] = {}
+        self._fatal: Failure | None = None
+        self._lock = threading.Lock()
+        self._over = threading.Event()
+
+    def run(
+        self,
+        started: float,
+        seconds: float,
+        silence: Callable[[], Failure],
+        notice: Callable[[str], None],
+    ) -> None:
+        """Finish, or raise by `seconds` after `started`. `silence` explains having no answer yet.
+
+        No socket timeout bounds a name lookup or a reply that trickles in. So this thread only
+        keeps time, and it leaves behind any worker that is stuck.
+        """
+        self._start_workers()
+        wake = FIRST_NOTICE_SECONDS
+        while self._total and not self._over.wait(started + min(wake, seconds) - time.monotonic()):
+            with self._lock:
+                if self._over.is_set():
+                    break
+                fault = self._faults[min(self._faults)] if self._faults else silence()
+                if wake >= seconds:
+                    self._over.set()
+                    raise Failure(f"{fault.cause} (gave up after {seconds:g} s)", fault.remedy)
+            notice(f"still waiting after {wake:g} s, of at most {seconds:g} s: {fault}")
+            wake += NOTICE_SECONDS
+        if self._fatal:
+            raise self._fatal
+
+    def _start_workers(self) -> None:
+        usual = threading.stack_size(1 << 20)  # at 8 MiB each, they could exceed a memory cap
+        try:
+            for _ in range(min(WORKERS, self._total)):
+                threading.Thread(target=self._work, daemon=True).start()
+        finally:
+            threading.stack_size(usual)
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if self._over.is_set() or not self._queue:
+                    return
+                number = self._queue.popleft()
+            for pause in pauses():
+                if self._attempt(number) or self._over.wait(pause):
+                    break
+                with self._lock:
+                    self.retries += 1
+
+    def _attempt(self, number: int) -> bool:
+        try:
+            result = self._task(number)
+        except Exception as error:
+            with self._lock:
+                if isinstance(error, Transient):
+                    self._faults[number] = error
+                elif not self._over.is_set():
+                    self._fatal = as_failure(error)
+                    self._over.set()
+            return False
+        with self._lock:
+            if not self._over.is_set():  # afterwards, the caller is reading `done`
+                self.done[number] = result
+                self._faults.pop(number, None)
+            if len(self.done) == self._total:
+                self._over.set()
+        return True

@@ -1,0 +1,82 @@
+"""The settings under `datasource: Ec2Secrets:` in cloud-init's configuration."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any, Callable, NamedTuple
+from urllib.parse import SplitResult, urlsplit
+
+from .errors import Failure
+
+ENDPOINT_FORM = "an http:// or https:// URL with no user name or query"
+PROXY_FORM = "a URL like http://host:3128 or http://user:password@host:3128, percent-encoded"
+_HOST = re.compile(r"[\w:-]{1,63}(\.[\w:-]{1,63})*\.?")
+
+
+class Settings(NamedTuple):
+    deadline_seconds: float = 300
+    endpoint_url: str | None = None
+    use_fips_endpoint: bool = False
+    use_dualstack_endpoint: bool = False
+    https_proxy: str | None = None
+    ca_bundle: str | None = None
+
+
+def _url(text: object) -> SplitResult | None:
+    if not isinstance(text, str) or not re.fullmatch(r"[!-~]{1,2000}", text):
+        return None
+    try:
+        url = urlsplit(text)
+        has_address = _HOST.fullmatch(url.hostname or "") and url.port != 0
+    except ValueError:
+        return None
+    return url if has_address and not (url.query or url.fragment) else None
+
+
+def is_endpoint(text: object) -> bool:
+    url = _url(text)
+    return url is not None and url.scheme in ("http", "https") and "@" not in url.netloc
+
+
+def is_proxy(text: object) -> bool:
+    url = _url(text)
+    return url is not None and url.scheme == "http" and url.path in ("", "/")
+
+
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "deadline_seconds": (
+        lambda value: type(value) in (int, float) and 0 < value <= 86400,
+        "a number above 0 and at most 86400",
+    ),
+    "endpoint_url": (is_endpoint, ENDPOINT_FORM),
+    "use_fips_endpoint": (lambda value: isinstance(value, bool), "true or false"),
+    "use_dualstack_endpoint": (lambda value: isinstance(value, bool), "true or false"),
+    "https_proxy": (is_proxy, PROXY_FORM),
+    "ca_bundle": (
+        lambda value: isinstance(value, str) and value.startswith("/") and value.isprintable(),
+        "an absolute path",
+    ),
+}
+
+
+def wrong(cause: str) -> Failure:
+    return Failure(cause, "Correct it under datasource: Ec2Secrets: in /etc/cloud/cloud.cfg.d")
+
+
+def parse(config: Mapping[str, Any]) -> Settings:
+    """Read our section of the merged configuration. No value is quoted: one may be a password."""
+    section = (config.get("datasource") or {}).get("Ec2Secrets")
+    if section is None:
+        return Settings()
+    if not isinstance(section, dict):
+        raise wrong("the Ec2Secrets settings must be a mapping of names to values")
+    for name, value in section.items():
+        if name not in _RULES:
+            # Without the space after its colon, YAML reads a whole line as the name.
+            shown = re.split(r"[^\w-]", str(name), maxsplit=1)[0]
+            raise wrong(f"setting {shown} is unknown; the settings are {', '.join(_RULES)}")
+        is_valid, form = _RULES[name]
+        if value is not None and not is_valid(value):
+            raise wrong(f"setting {name} must be {form}")
+    return Settings(**{name: value for name, value in section.items() if value is not None})

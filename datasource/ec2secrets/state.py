@@ -1,0 +1,62 @@
+"""What is kept on disk between boots, in <instance folder>/ec2secrets. See docs/formats.md."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from . import files
+from .errors import Failure
+from .pointer import Pointer
+
+VERSION = 1
+FOLDER = "ec2secrets"
+
+
+class State:
+    """The saved payload of one instance and one pointer. No other pair can find or replace it."""
+
+    def __init__(self, instance_folder: Path, instance_id: str, pointer: Pointer) -> None:
+        owner = [instance_id, pointer.store, pointer.region, pointer.prefix, pointer.chunks]
+        name = hashlib.sha256(json.dumps([*owner, pointer.sha256]).encode()).hexdigest()[:32]
+        self._header = {"version": VERSION, "instance_id": instance_id, "prefix": pointer.prefix}
+        self.path = instance_folder / FOLDER / f"{name}.payload"
+        self._deleted = self.path.with_suffix(".deleted")
+
+    def load(self) -> bytes | None:
+        """The saved gzip stream, still to be verified, or None."""
+        try:
+            with self.path.open("rb") as file:
+                version = json.loads(file.readline())["version"]
+                stream = file.read()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError, LookupError, TypeError):
+            return b""  # which fails verification like any other damage
+        if version != VERSION:
+            raise Failure(
+                f"{self.path} has a format version that this ec2secrets cannot read",
+                "Install the newer ec2secrets that wrote it",
+            )
+        return stream
+
+    def save(self, stream: bytes) -> None:
+        """When this returns, the stream will outlast a power cut."""
+        with files.named_errors(self.path.parent):
+            self.path.parent.mkdir(mode=0o700, exist_ok=True)
+            self._deleted.unlink(missing_ok=True)
+        files.replace(self.path, json.dumps(self._header).encode() + b"\n", stream)
+
+    def deleted(self) -> set[int]:
+        try:
+            return set(map(int, self._deleted.read_bytes().split()))
+        except (OSError, ValueError):
+            return set()
+
+    def record_deleted(self, numbers: Iterable[int]) -> None:
+        """Losing this record costs only a repeated delete, so it need not be synced, or succeed."""
+        with contextlib.suppress(Failure):
+            files.replace(self._deleted, *(b"%d\n" % n for n in sorted(numbers)), sync=False)

@@ -1,0 +1,103 @@
+"""Find the stub in an instance's user-data, and write our own."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import os
+import re
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from . import capa, compose, mime, pointer
+from .errors import Failure
+from .parts import BOOTHOOK, Part, runnable
+from .pointer import Pointer
+
+VERSION = 1
+_LINE = re.compile(rb"^[ \t]*# ec2secrets-stub[ \t]+(\{.*)", re.MULTILINE)
+_REQUIRED = ("store", "region", "prefix", "chunks", "sha256", "keep")
+_REMEDY = "Use the stub exactly as it was published"
+
+
+class Stub(NamedTuple):
+    pointer: Pointer
+    before: list[Part]  # the public parts on each side of it
+    after: list[Part]
+
+
+def decoded(user_data: bytes) -> bytes:
+    """Recent cloud-init takes base64 off user-data and older cloud-init does not, so we do."""
+    with contextlib.suppress(ValueError):
+        letters = user_data.removeprefix(BOM_UTF8).translate(None, b" \t\r\n")
+        return base64.b64decode(letters, validate=True)
+    return user_data
+
+
+def parts_of(user_data: bytes) -> list[Part]:
+    return mime.read(decoded(user_data), "the user-data")
+
+
+def stubs_among(parts: Sequence[Part]) -> list[Part]:
+    """A part that could not be read counts too if it shows a stub: that must not pass silently."""
+    has_include = any(map(capa.is_include, parts))
+    return [
+        part
+        for part in parts
+        if (part.kind == BOOTHOOK or part.flaw)
+        and (_LINE.search(part.body) or capa.is_script(part.body, has_include))
+    ]
+
+
+def find(user_data: bytes) -> Stub | None:
+    """None means ordinary user-data, which is never judged: it is cloud-init's to read."""
+    parts = parts_of(user_data)
+    found = stubs_among(parts)
+    if not found:
+        return None
+    parts = runnable(parts)
+    lines = [line for part in found for line in _LINE.findall(part.body)]
+    if len(found) > 1 or len(lines) > 1:
+        raise Failure("the user-data holds more than one stub", "Publish the files together")
+    if lines:
+        target = _read(lines[0])
+    else:
+        target = capa.read(found[0].body)
+        parts = [part for part in parts if not capa.is_include(part)]
+    place = parts.index(found[0])
+    return Stub(target, parts[:place], parts[place + 1 :])
+
+
+def _read(line: bytes) -> Pointer:
+    try:
+        fields = json.loads(line)
+    except (ValueError, RecursionError):
+        raise Failure("the stub's ec2secrets-stub line is not valid JSON", _REMEDY) from None
+    version = fields.get("version")
+    if type(version) is not int:
+        raise Failure("the stub's version must be a number", _REMEDY)
+    if version != VERSION:
+        raise Failure(
+            f"the stub's version is {version}, and this ec2secrets reads version {VERSION}",
+            "Build the image with a newer ec2secrets",
+        )
+    names = _REQUIRED if fields.get("kms_key") is None else (*_REQUIRED, "kms_key")
+    labels = {name: f"the stub's {name}" for name in names}
+    return pointer.checked({name: fields.get(name) for name in names}, labels, _REMEDY)
+
+
+def write(target: Pointer, public: Sequence[Part] = ()) -> bytes:
+    fields = {name: value for name, value in target._asdict().items() if value is not None}
+    line = json.dumps({"version": VERSION, **fields}, separators=(",", ":"), sort_keys=True)
+    script = (
+        f"#cloud-boothook\n#!/bin/sh\n# ec2secrets-stub {line}\n"
+        f"{_boothook('guard.sh')}{_boothook('missing.sh')}"
+    )
+    return compose.multipart([*public, Part("the stub", BOOTHOOK, script.encode())])
+
+
+def _boothook(name: str) -> str:
+    with open(os.path.join(os.path.dirname(__file__), "boothook", name), encoding="utf-8") as file:
+        return file.read()
