@@ -1,0 +1,1 @@
+"""The `ec2secrets` command. Nothing here runs during delivery."""

@@ -1,0 +1,74 @@
+"""Read the user's files, and refuse what a node could not run."""
+
+from __future__ import annotations
+
+import sys
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+
+import yaml
+
+from .. import compose, headers, limits, mime, packing, parts, stub
+from ..errors import Failure
+from ..parts import Part
+
+_CORRECT = "Correct it and publish it again"
+
+
+def name_of(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
+def read(path: str) -> bytes:
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            data = file.read(limits.BYTES + 1)
+    except OSError as error:
+        raise Failure(f"cannot read {name_of(path)}: {error.strerror}", "Check the path") from None
+    if len(data) > limits.BYTES:
+        raise packing.too_large(name_of(path), "unpacked")
+    return data
+
+
+def checked(data: bytes, path: str) -> list[Part]:
+    found = parts.runnable(mime.read(data, name_of(path), gzip_layers=1))
+    if not found:
+        raise Failure(f"{name_of(path)} is empty", "Check what wrote it")
+    if stub.stubs_among(found):
+        raise Failure(f"{name_of(path)} is already a stub", "Publish the real user-data")
+    has_handler = any(part.kind == parts.PART_HANDLER for part in found)
+    for part in found:
+        if part.kind not in parts.KNOWN and not has_handler:
+            raise Failure(f"{part.where} is {part.kind}, a type that cloud-init skips", _CORRECT)
+        if flaw := _flaw(part):
+            raise Failure(f"{part.where} {flaw}", _CORRECT)
+    return found
+
+
+def payload(paths: Sequence[str]) -> bytes:
+    if len(paths) > 1:
+        found = [part for path in paths for part in checked(read(path), path)]
+        return compose.multipart(compose.in_order(found))
+    data = read(paths[0])
+    checked(data, paths[0])
+    if data.startswith(packing.GZIP_MAGIC) or headers.document_start(memoryview(data)) is not None:
+        return data.removeprefix(BOM_UTF8)  # the node cleans its parts, each by its own first line
+    return parts.as_if_clean(data)
+
+
+def _flaw(part: Part) -> str:
+    if part.kind.startswith(parts.SCRIPT) and not part.body.startswith(b"#!"):
+        return "is a script that does not begin with #!"
+    if part.kind == parts.JINJA:
+        template = part.body.partition(b"\n")[2]
+        if not (parts.MARKER.match(template.lstrip()) or template.lstrip().startswith(b"{")):
+            return "is a Jinja template that does not go on with #cloud-config or #!"
+    wanted = {parts.CLOUD_CONFIG: dict, parts.NODE_CONFIG: dict, parts.ARCHIVE: list}.get(part.kind)
+    if wanted:
+        try:
+            if not isinstance(yaml.safe_load(part.body), wanted):
+                return f"holds no YAML {'mapping' if wanted is dict else 'list'}"
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            mark = getattr(error, "problem_mark", None)  # the error's own text quotes the secret
+            return "is not valid YAML" + (f" (line {mark.line + 1})" if mark else "")
+    return ""

@@ -1,0 +1,66 @@
+"""The arguments of each command."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from ..errors import Failure
+from ..stores import STORES
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "ec2secrets", description="Secret EC2 user-data, from Secrets Manager or SSM."
+    )
+    parser.add_argument("--version", action="version", version=f"ec2secrets {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    command("doctor", "check, offline, that this image will deliver")
+
+    status = command("status", "say what happened on this boot")
+    status.add_argument("--json", action="store_true", help="print one JSON object")
+    status.add_argument("--strict", action="store_true", help="exit 1 for not-run too")
+
+    publish = command("publish", "store a payload, and print the stub to use as user-data")
+    add = publish.add_argument
+    add("files", nargs="+", metavar="FILE", help="a part of the payload; - is standard input")
+    add("--store", choices=STORES, default="secretsmanager", help="default: %(default)s")
+    add("--region", help="default: that of your AWS configuration")
+    add("--keep", action="store_true", help="nodes leave the chunks, so that many can boot")
+    add("--prefix", help="how the chunks' names begin (default: ec2secrets/<random>)")
+    add("--kms-key", metavar="KEY", help="a KMS key's id, ARN or alias")
+    add("--tag", action="append", default=[], metavar="KEY=VALUE", help="may be repeated")
+    add("--public", action="append", default=[], metavar="FILE", help="a part for the stub itself")
+    add("--base64", action="store_true", help="print the stub in base64, for a launch template")
+
+    inspect = command("inspect", "explain user-data, and give the node's least IAM policy")
+    inspect.add_argument("--policy", action="store_true", help="print only the policy")
+
+    delete = command("delete", "remove the chunks that a stub points to")
+
+    for reader in (inspect, delete):
+        reader.add_argument("stub", metavar="STUB", help="plain, gzip or base64; - is stdin")
+    for caller in (publish, delete):
+        caller.add_argument("--profile", help="an AWS profile")
+        caller.add_argument("--endpoint-url", metavar="URL", help="for this command's own calls")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        # Each command loads only its own needs: doctor has to run where botocore is missing.
+        return int(importlib.import_module(f".{arguments.command}", __package__).run(arguments))
+    except Failure as failure:
+        print(f"ec2secrets: {failure}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("ec2secrets: interrupted", file=sys.stderr)
+        return 130
