@@ -1,0 +1,96 @@
+# Anything that changes what the chunks hold makes a new prefix and a new random line.
+resource "terraform_data" "inputs" {
+  triggers_replace = sensitive(sha256(jsonencode([local.content, var.store, var.name, var.chunks, var.kms_key_arn])))
+
+  lifecycle {
+    precondition {
+      condition     = local.has_type
+      error_message = "content is empty, or of no type that cloud-init knows. It must begin with #!, #cloud-config, ## template: jinja, #cloud-boothook, #include or a MIME header, or be a NodeConfig."
+    }
+    precondition {
+      condition     = var.store != "ssm" || !can(regex("(?i)^(aws|ssm)", var.name))
+      error_message = "In SSM, name cannot begin with aws or ssm."
+    }
+    precondition {
+      condition     = length(base64encode(local.content)) <= 22369624
+      error_message = "content is over the limit of 16 MiB."
+    }
+    # The random line is not known when planning, so this allows for the most that it can add.
+    precondition {
+      condition     = var.chunks >= local.needed
+      error_message = "content needs ${local.needed} chunks: set chunks = ${local.needed} or more."
+    }
+    precondition {
+      condition     = var.chunks <= local.estimate / 4
+      error_message = "content is too short to fill ${var.chunks} chunks: set chunks = ${local.needed}."
+    }
+  }
+}
+
+# The random line is kept in triggers_replace because, unlike input, that is not copied to an
+# attribute that plans would show.
+resource "terraform_data" "random_line" {
+  triggers_replace = sensitive(replace(uuid(), "-", ""))
+
+  lifecycle {
+    ignore_changes        = [triggers_replace]
+    replace_triggered_by  = [terraform_data.inputs]
+    create_before_destroy = true
+  }
+}
+
+locals {
+  ssm = var.store == "ssm"
+
+  # From both ids, so that it is new even if an apply stopped between replacing the two.
+  id     = substr(sha256("${terraform_data.inputs.id} ${terraform_data.random_line.id}"), 0, 32)
+  prefix = "${local.ssm ? "/" : ""}${var.name}/${local.id}"
+  plain  = sensitive("${terraform_data.random_line.triggers_replace}\n${local.content}")
+
+  # Sizes are in characters of base64, which is cut evenly, at multiples of four.
+  chunk_size = local.ssm ? 4000 : 65536
+  estimate   = length(base64gzip(sensitive(local.content)))
+  needed     = nonsensitive(sensitive(ceil((local.estimate + 128) / local.chunk_size)))
+  stream     = base64gzip(local.plain)
+  cuts       = [for n in range(var.chunks) : 4 * floor(n * length(local.stream) / 4 / var.chunks)]
+  ends       = concat(slice(local.cuts, 1, var.chunks), [length(local.stream)])
+  pieces     = [for n, cut in local.cuts : substr(local.stream, cut, local.ends[n] - cut)]
+}
+
+resource "aws_secretsmanager_secret" "chunk" {
+  count                   = local.ssm ? 0 : var.chunks
+  name                    = "${local.prefix}-${count.index}"
+  kms_key_id              = var.kms_key_arn
+  recovery_window_in_days = 0
+  tags                    = var.tags
+
+  lifecycle {
+    create_before_destroy = true
+  }
+}
+
+# A prefix's chunks never change, even if a later Terraform compresses differently.
+resource "aws_secretsmanager_secret_version" "chunk" {
+  count         = local.ssm ? 0 : var.chunks
+  secret_id     = aws_secretsmanager_secret.chunk[count.index].arn
+  secret_binary = local.pieces[count.index]
+
+  lifecycle {
+    create_before_destroy = true
+    ignore_changes        = [secret_binary]
+  }
+}
+
+resource "aws_ssm_parameter" "chunk" {
+  count  = local.ssm ? var.chunks : 0
+  name   = "${local.prefix}/${count.index}"
+  type   = "SecureString"
+  value  = local.pieces[count.index]
+  key_id = var.kms_key_arn
+  tags   = var.tags
+
+  lifecycle {
+    create_before_destroy = true
+    ignore_changes        = [value]
+  }
+}
