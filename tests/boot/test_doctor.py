@@ -1,0 +1,46 @@
+import pytest
+
+from tests.sandbox.machine import CONFIG, PACKAGES
+
+DOCTOR = "python3 -m ec2secrets doctor"
+LATER = "/etc/cloud/cloud.cfg.d/99_zz.cfg"
+
+
+def test_a_good_image(launch, aws, release):
+    machine = launch(b"", release)
+    # Left by the boot that built the image, and gone at the next.
+    machine.write("/run/cloud-init/cloud.cfg", "datasource_list: [ Ec2Kubernetes ]\n")
+    lines = machine.run(DOCTOR).stdout.splitlines()
+    assert [line[:2] for line in lines] == ["ok"] * 5
+    assert (aws.calls, machine.cloud.imds.role_requests) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (f"echo 'datasource_list: [ Ec2Kubernetes ]' >{LATER}", f"{LATER} has the last word"),
+        (f"printf 'datasource_list:\\n- NoCloud\\n' >{LATER}", f"{LATER} has the last word"),
+        (f"echo 'datasource_list: [ NoCloud, Ec2Secrets ]' >{LATER}", f"{LATER} has the last"),
+        (f"echo 'x: {{datasource_list: [ GCE ]}}' >{LATER}", f"{LATER} has the last word"),
+        (f"echo 'datasource_pkg_list: [ x ]' >{LATER}", "last word on datasource_pkg_list"),
+        (f"echo 'cloud_init_modules: [ ssh ]' >{LATER}", f"{LATER} leaves bootcmd out"),
+        (f"echo 'a: [' >{LATER}", f"{LATER} is not valid YAML"),
+        (f"rm {CONFIG}", "no file sets datasource_list"),
+        (f"echo 'datasource: {{Ec2Secrets: {{deadline: 1}}}}' >{LATER}", "deadline is unknown"),
+        (f"echo 'datasource: {{Ec2Secrets: {{ca_bundle: /no}}}}' >{LATER}", "ca_bundle names /no"),
+        (
+            f"echo 'datasource: {{Ec2Secrets: {{use_fips_endpoint: true}}}}' >{LATER}",
+            "botocore 1.23",
+        ),
+        ("echo 'datasource: NoCloud' >/etc/cloud/ds-identify.cfg", "forces the datasource NoCloud"),
+        ("touch /etc/cloud/cloud-init.disabled", "turns cloud-init off"),
+        ("rm -r /etc/ssl/certs", "trusts no CA"),
+        (f"rm -r {PACKAGES}/botocore", "cannot import botocore"),
+        (f"sed -i 's/20.4.1/19.4/' {PACKAGES}/cloudinit/version.py", "older than 20.4"),
+        (f"mv {PACKAGES}/ec2secrets /opt; export PYTHONPATH=/opt", "cannot import ec2secrets"),
+    ],
+)
+def test_a_bad_image(launch, damage, message):
+    done = launch(b"", "bullseye").run(f"{damage}; {DOCTOR}", check=False)
+    assert (done.returncode, message in done.stdout) == (1, True), done.stdout
+    assert "remedy: " in done.stdout or "Apply the ec2secrets role" in done.stdout

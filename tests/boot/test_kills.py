@@ -1,0 +1,80 @@
+"""The network stage is killed, and the next boot delivers, once, and finishes the deletion."""
+
+import itertools
+import re
+
+import pytest
+
+from tests.boot.checks import assert_joined
+from tests.sandbox import samples
+
+TWO_CHUNKS = samples.kubeadm(10000)
+STATE = "/var/lib/cloud/instance/ec2secrets"
+
+
+@pytest.mark.parametrize("moment", ["fault", "after"], ids=["before", "after"])
+@pytest.mark.parametrize("number", range(4))
+def test_at_each_call(launch, aws, number, moment):
+    machine = launch(samples.capa(aws, TWO_CHUNKS), "bookworm")
+    count, dead = itertools.count(), []
+
+    def kill(call):
+        if next(count) == number:
+            dead.append(call)
+            machine.kill()
+        return "hang" if dead else None
+
+    setattr(aws, moment, kill)
+    aws.latency = 0.3  # so that the kill lands before the reply
+    boot = machine.boot()
+    assert (boot.status, boot.report["state"]) == ("killed", "failed")
+    assert dead[0].operation == ("GetSecretValue" if number < 2 else "DeleteSecret")
+    setattr(aws, moment, lambda call: None)
+    assert_joined(machine, machine.boot())
+
+
+@pytest.mark.parametrize(
+    ("select", "chunks_left", "saved"),
+    [
+        ("-e inject=fsync:signal=KILL:when=1", 2, False),
+        ("-e inject=fsync:signal=KILL:when=2", 2, True),
+        # cloud-init has written its own copy, and is about to make it private.
+        ("-P {instance}/user-data.txt -e inject=close:signal=KILL:when=2", 0, True),
+    ],
+    ids=["before-the-rename", "after-the-rename", "during-the-handover"],
+)
+def test_around_the_save(launch, aws, select, chunks_left, saved):
+    machine = launch(samples.capa(aws, TWO_CHUNKS))
+    instance = f"/var/lib/cloud/instances/{machine.cloud.imds.instance_id}"
+    boot = machine.boot(wrapper=f"strace -o /dev/null {select.format(instance=instance)}")
+    assert (boot.status, len(aws.names())) == ("killed", chunks_left)
+    assert bool(list(machine.path(STATE).glob("*.payload"))) == saved
+    assert (samples.CANARY in machine.read(f"{instance}/user-data.txt")) == (chunks_left == 0)
+    assert_joined(machine, machine.boot())
+
+
+def test_later_stages_ran_without_the_payload(launch, aws):
+    machine = launch(samples.capa(aws))
+    aws.fault = lambda call: machine.kill() or "hang"
+    machine.boot(carry_on=True)
+    assert machine.path("/var/lib/cloud/instance/sem/config_scripts_user").exists()
+    aws.fault = lambda call: None
+    assert_joined(machine, machine.boot())
+
+
+def test_syncs_and_rename_come_before_the_first_delete_leaves(launch, aws):
+    """A kill leaves the page cache whole and a power cut does not, so check the order itself."""
+    machine = launch(samples.capa(aws, endpoint=aws.url))  # without TLS, so that strace can read it
+    calls = "openat,fsync,rename,renameat,renameat2,sendto"
+    boot = machine.boot(wrapper=f"strace -f -y -s 200 -e trace={calls} -o /root/trace")
+    assert_joined(machine, boot)
+    steps = {
+        "create": r"openat\(.*payload\.new.*O_EXCL.*, 0600",
+        "sync file": r"fsync\(\d+<.*payload\.new>\) += 0",
+        "rename": r'rename.*payload\.new", .*\.payload".* = 0',
+        "sync folder": r"fsync\(\d+<.*/ec2secrets>\) += 0",
+        "sync its parent": r"fsync\(\d+<.*/instances/i-\w+>\) += 0",
+        "delete": r"sendto\(.*DeleteSecret",
+    }
+    trace = machine.read("/root/trace")
+    assert sorted(steps, key=lambda step: re.search(steps[step], trace).start()) == list(steps)

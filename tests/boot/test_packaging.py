@@ -1,0 +1,34 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.boot.checks import assert_joined
+from tests.sandbox import samples
+from tests.sandbox.machine import PACKAGES
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_package_publishes_and_delivers(request, launch, aws, source, tmp_path):
+    if source == "wheel":
+        (requirement,) = request.getfixturevalue("dist").glob("*.whl")
+    else:
+        requirement = f"git+file://{request.getfixturevalue('checkout')}"
+    machine = launch(b"", "bookworm", install=False)
+    target = machine.path(PACKAGES)
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--no-compile"]
+    pip = [sys.executable, "-m", "pip", "--isolated", "install", *offline]
+    subprocess.run(
+        [*pip, "--target", target, requirement], check=True, cwd=tmp_path, env={"PATH": "/usr/bin"}
+    )
+    machine.configure()
+
+    command = f"python3 {PACKAGES}/bin/ec2secrets"
+    assert "FAIL" not in machine.run(f"{command} doctor").stdout
+    machine.write("/root/payload", samples.kubeadm().decode(), 0o600)
+    machine.cloud.imds.user_data = machine.run(
+        "AWS_ACCESS_KEY_ID=AKIAOPERATOR AWS_SECRET_ACCESS_KEY=unused "
+        f"{command} publish /root/payload --region us-east-1 --endpoint-url {aws.url}"
+    ).stdout.encode()
+    assert_joined(machine, machine.boot())
+    assert "delivered" in machine.run(f"{command} status").stdout

@@ -1,0 +1,62 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.sandbox.cloud import Cloud
+from tests.sandbox.machine import Machine
+from tests.sandbox.roots import RELEASES
+
+pytest.register_assert_rewrite("tests.boot.checks")
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=150
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_real_aws(monkeypatch):
+    """Whoever runs the tests, no client finds their account or the real metadata address."""
+    for name in list(os.environ):
+        if name.startswith("AWS_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIAOPERATOR")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "unused")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+
+
+@pytest.fixture
+def cloud():
+    outside = Cloud()
+    yield outside
+    outside.close()
+
+
+@pytest.fixture
+def aws(cloud):
+    return cloud.aws
+
+
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def launch(cloud):
+    """Make a machine. Each of its boots ends with a search for leaks."""
+    machines = []
+
+    def make(user_data, release="trixie", **options):
+        cloud.imds.user_data = user_data
+        machines.append(Machine(cloud, release, **options))
+        return machines[-1]
+
+    yield make
+    for machine in machines:
+        machine.close()

@@ -1,0 +1,51 @@
+"""make demo: one CAPA stub, booted by stock cloud-init and then with ec2secrets."""
+
+import re
+import textwrap
+
+from tests.sandbox import samples
+from tests.sandbox.cloud import Cloud
+from tests.sandbox.machine import Machine
+
+
+def show(title, *lines):
+    print(f"\n==> {title}")
+    print(textwrap.indent("\n".join(lines).strip("\n") or "(nothing)", "    "), flush=True)
+
+
+def boot(cloud, title, **options):
+    print(f"\n{'=' * 80}\nBooting Debian trixie's cloud-init, {title} ...", flush=True)
+    machine = Machine(cloud, **options)
+    try:
+        result = machine.boot()
+        stages = re.findall(r"running '([\w:-]+)'", result.output)
+        show("Stages that ran, so any restart would show", ", ".join(stages))
+        show("Console", *result.said, *(line.split(": ", 1)[1] for line in result.warnings))
+        listing = "stat -c '%A %U %6s %n' /etc/kubernetes/pki/* /run/kubeadm/* 2>/dev/null"
+        show("Files that the payload wrote", machine.run(listing, check=False).stdout)
+        show("Each run of the join command", joined := machine.read(samples.JOINED))
+        show("cloud-init status", f"status: {result.status}")
+        if result.report:
+            show("ec2secrets status", machine.run("python3 -m ec2secrets status").stdout)
+        show("Secrets afterwards", *cloud.aws.names())
+        return result.status, joined.count("\n"), len(stages), len(cloud.aws.names())
+    finally:
+        machine.close()
+
+
+def main():
+    cloud = Cloud()
+    cloud.imds.user_data = stub = samples.capa(cloud.aws)
+    show("The public stub: CAPA's format, around a stand-in for its script", stub.decode())
+    show("Secrets before: a kubeadm payload, gzipped and cut as CAPA does", *cloud.aws.names())
+    stock = boot(cloud, "stock", install=False)
+    ours = boot(cloud, "with ec2secrets")
+    print(f"\n{'=' * 80}\n{'':12}status  joins  stages  secrets left")
+    for name, row in (("stock", stock), ("ec2secrets", ours)):
+        print("{:12}{:8}{:<7}{:<8}{}".format(name, *row))
+    if ours != ("done", 1, 4, 0):
+        raise SystemExit("The payload was not delivered.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""Apply the role to a guest over SSH, as image-builder's playbook and settings do."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+
+from . import REPOSITORY, network
+
+ROLE = REPOSITORY / "image-builder/roles/ec2secrets"
+_SETTINGS = """[defaults]
+remote_tmp = /tmp/.ansible
+display_skipped_hosts = False
+inject_facts_as_vars = False
+interpreter_python = auto_silent
+[ssh_connection]
+pipelining = False
+ssh_args = -F /dev/null -o ControlMaster=auto -o ControlPersist=5 -o StrictHostKeyChecking=no
+  -o UserKnownHostsFile=/dev/null -o IdentitiesOnly=yes
+"""
+_PLAY = {
+    "hosts": "all",
+    "become": True,
+    "environment": {"PYTHONPATH": "", "https_proxy": "{{ https_proxy | default('') }}"},
+}
+_INCLUDE = {
+    "ansible.builtin.include_role": {"name": "{{ role }}"},
+    "loop": "{{ node_custom_roles_post.split() }}",
+    "loop_control": {"loop_var": "role"},
+}
+
+
+def apply_role(machine, variables="", role=ROLE):
+    """`variables` is one string of name=value words, as Packer passes. Returns the finished run."""
+    folder, key = machine.folder, machine.folder / "key"
+    if not key.exists():
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    machine.write("/run/build/host", key.read_text(), 0o600)
+    machine.write("/run/build/keys", key.with_suffix(".pub").read_text())
+    (folder / "play.yml").write_text(json.dumps([{**_PLAY, "tasks": [_INCLUDE]}]))
+    (folder / "ansible.cfg").write_text(_SETTINGS)
+    sshd = machine.command(
+        "mkdir -p /run/sshd; /usr/sbin/sshd -D -f /dev/null -h /run/build/host "
+        "-o ListenAddress=127.0.0.1:2222 -o AuthorizedKeysFile=/run/build/keys -o StrictModes=no "
+        "-o UsePAM=yes -o 'Subsystem sftp internal-sftp' & "
+        "until [ -e /run/build/stop ]; do sleep 0.1; done; rm /run/build/stop"
+    )
+    guest = network.daemon(*sshd)
+    try:
+        network.wait_until(lambda: network.listening(2222), "the guest's sshd")
+        return subprocess.run(
+            [
+                *("ansible-playbook", "-i", "127.0.0.1,", "-u", "root", "--private-key", key),
+                *("-e", f"ansible_port=2222 node_custom_roles_post={role} {variables}", "play.yml"),
+            ],
+            cwd=folder,
+            env={
+                **os.environ,
+                **dict.fromkeys(("ANSIBLE_HOME", "ANSIBLE_SSH_CONTROL_PATH_DIR"), str(folder)),
+                "LC_ALL": "C.UTF-8",
+            },
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=600,
+        )
+    finally:
+        machine.write("/run/build/stop", "")
+        guest.wait(30)

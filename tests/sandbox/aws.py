@@ -1,0 +1,171 @@
+"""A stand-in for both stores. It adds what moto lacks: signatures, IAM, size limits and faults."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import hmac
+import json
+import re
+import time
+from typing import NamedTuple
+
+from . import imds
+from .backends import JSON, Moto
+from .server import Server
+
+NODE_CALLS = {"GetSecretValue", "DeleteSecret", "GetParameter", "DeleteParameter"}
+STORES = ("secretsmanager", "ssm")
+_STATUS = {"InternalServiceError": 500, "ServiceUnavailable": 503}
+
+
+class Call(NamedTuple):
+    operation: str
+    name: str
+    access_key: str
+    region: str
+    host: str
+    time: float
+
+
+class Aws:
+    """`fault(call)` may return an error code, or one of:
+
+    hang (never answer), reset (close at once), lost (act, then close), truncate (send half),
+    slow (trickle the reply), garbage (200, with a body that is not JSON).
+    """
+
+    def __init__(self, backend=None):
+        self.backend = backend or Moto()
+        self.calls: list[Call] = []
+        self.fault = lambda call: None
+        self.after = lambda call: None  # called when the store has acted, before the reply leaves
+        self.latency = 0.0
+        self.served: list[bytes] = []  # every chunk stored, for the search for leaks
+        self.region = "us-east-1"
+        self._servers = [Server(self._answer)]
+        self.url = self._servers[0].url
+
+    def listen(self, **where):
+        self._servers.append(Server(self._answer, **where))
+        return self._servers[-1].url
+
+    def close(self):
+        for server in self._servers:
+            server.close()
+
+    def admin(self, store, operation, **parameters):
+        """Call the backend directly, past the faults and the record of calls."""
+        scope = f"admin/20200101/{self.region}/{store}/aws4_request"
+        headers = {
+            "X-Amz-Target": f"{'AmazonSSM' if store == 'ssm' else store}.{operation}",
+            "Content-Type": JSON,
+            "Authorization": f"AWS4-HMAC-SHA256 Credential={scope}, Signature=0",
+        }
+        status, body, _ = self.backend.handle("POST", "/", headers, json.dumps(parameters).encode())
+        assert status == 200, body
+        return json.loads(body)
+
+    def put(self, store, name, chunk):
+        if store == "ssm":
+            self.admin(store, "PutParameter", Name=name, Value=chunk.decode(), Type="SecureString")
+        else:
+            value = base64.b64encode(chunk).decode()
+            self.admin(store, "CreateSecret", Name=name, SecretBinary=value)
+        self.served.append(chunk)
+
+    def get(self, store, name):
+        if store == "ssm":
+            reply = self.admin(store, "GetParameter", Name=name, WithDecryption=True)
+            return reply["Parameter"]["Value"].encode()
+        return base64.b64decode(self.admin(store, "GetSecretValue", SecretId=name)["SecretBinary"])
+
+    def take(self, store, name):
+        """Remove a chunk, and return it."""
+        chunk = self.get(store, name)
+        if store == "ssm":
+            self.admin(store, "DeleteParameter", Name=name)
+        else:
+            self.admin(store, "DeleteSecret", SecretId=name, ForceDeleteWithoutRecovery=True)
+        return chunk
+
+    def names(self):
+        """All that is in both stores, secrets that await deletion included."""
+        more = {"MaxResults": 2000}
+        secrets = self.admin("secretsmanager", "ListSecrets", IncludePlannedDeletion=True, **more)
+        found = secrets["SecretList"]
+        page = {"NextToken": None}
+        while "NextToken" in page:
+            page = self.admin("ssm", "DescribeParameters", NextToken=page["NextToken"])
+            found += page["Parameters"]
+            page = {"NextToken": page["NextToken"]} if page.get("NextToken") else {}
+        return sorted(item["Name"] for item in found)
+
+    def operations(self):
+        return [call.operation for call in self.calls]
+
+    def _answer(self, request):
+        signed = re.search(r"Credential=(\w+)/\d+/([\w-]+)/", request.headers["Authorization"])
+        operation = request.headers.get("X-Amz-Target", "").rpartition(".")[2]
+        asked = json.loads(request.body) if operation else {}
+        name = asked.get("Name") or asked.get("SecretId") or ""
+        call = Call(operation, name, *signed.groups(), request.headers["Host"], time.monotonic())
+        self.calls.append(call)
+        fault = self.fault(call) or _refusal(request, call, asked)
+        if fault == "hang":
+            request.connection.settimeout(60)
+            request.connection.recv(1)
+        if fault in ("hang", "reset"):
+            request.close_connection = True
+            return
+        if fault and fault[0].isupper():
+            # As AWS does for a bad signature, quote the session token.
+            error = {"__type": fault, "message": f"refused {imds.SESSION_TOKEN}"}
+            status, body, kind = _STATUS.get(fault, 400), json.dumps(error).encode(), JSON
+        else:
+            if value := asked.get("SecretBinary") or asked.get("Value"):
+                self.served.append(value.encode())
+            headers = dict(request.headers)
+            status, body, kind = self.backend.handle(
+                request.command, request.path, headers, request.body
+            )
+            self.after(call)
+        time.sleep(max(0, call.time + self.latency - time.monotonic()))
+        wire = request.encoded(status, body[:-1] if fault == "garbage" else body, kind)
+        if fault == "slow":
+            for start in range(0, len(wire), step := len(wire) // 5):
+                request.wfile.write(wire[start : start + step])
+                time.sleep(0.02)
+        elif fault in ("lost", "truncate"):
+            request.wfile.write(b"" if fault == "lost" else wire[: -1 - len(body) // 2])
+            request.close_connection = True
+        else:
+            request.wfile.write(wire)
+
+
+def _refusal(request, call, asked):
+    if call.access_key.startswith("ASIA"):  # the instance role's
+        if call.operation not in NODE_CALLS:
+            return "AccessDeniedException"
+        if request.headers["X-Amz-Security-Token"] != imds.SESSION_TOKEN or not _signed(request):
+            return "InvalidSignatureException"
+    if len(base64.b64decode(asked.get("SecretBinary", ""))) > 65536:
+        return "ValidationException"
+    return "ValidationException" if len(asked.get("Value", "")) > 4096 else None
+
+
+def _signed(request):
+    """Check Signature Version 4 against what arrived, without botocore's help."""
+    scope, names, signature = re.search(
+        r"Credential=\w+/(\S+), SignedHeaders=(\S+), Signature=(\w+)",
+        request.headers["Authorization"],
+    ).groups()
+    fields = "".join(f"{name}:{request.headers[name]}\n" for name in names.split(";"))
+    body = hashlib.sha256(request.body).hexdigest()
+    canonical = "\n".join([request.command, request.path, "", fields, names, body])
+    digest = hashlib.sha256(canonical.encode()).hexdigest()
+    key = f"AWS4{imds.SECRET_KEY}".encode()
+    text = "\n".join(["AWS4-HMAC-SHA256", request.headers["X-Amz-Date"], scope, digest])
+    for step in [*scope.split("/"), text]:
+        key = hmac.digest(key, step.encode(), "sha256")
+    return key.hex() == signature

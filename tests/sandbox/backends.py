@@ -1,0 +1,67 @@
+"""What holds the secrets behind the stand-in for AWS."""
+
+from __future__ import annotations
+
+import functools
+import json
+import threading
+
+JSON = "application/x-amz-json-1.1"
+
+
+@functools.cache
+def _moto():
+    from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+    from werkzeug.test import Client
+
+    return Client(DomainDispatcherApplication(create_backend_app)), threading.Lock()
+
+
+class Moto:
+    """moto, called within this process. Making one empties it."""
+
+    def __init__(self):
+        from moto.core.base_backend import BackendDict
+        from moto.core.model_instances import reset_model_data
+
+        with _moto()[1]:
+            BackendDict.reset()
+            reset_model_data()
+
+    def handle(self, method, path, headers, body):
+        client, lock = _moto()
+        headers = {name: value for name, value in headers.items() if name.lower() != "host"}
+        with lock:
+            reply = client.open(path, method=method, headers=headers, data=body)
+        return reply.status_code, reply.data, reply.content_type
+
+
+class Memory:
+    """Just the calls that a delivery needs, at almost no cost: for the benchmark and the soak."""
+
+    def __init__(self):
+        self.values = {}
+
+    def handle(self, method, path, headers, body):
+        operation, asked = headers["X-Amz-Target"].split(".")[1], json.loads(body)
+        name = asked.get("Name") or asked.get("SecretId")
+        status, reply = 200, {}
+        if operation in ("CreateSecret", "PutParameter"):
+            self.values[name] = asked.get("SecretBinary") or asked["Value"]
+        elif operation in ("ListSecrets", "DescribeParameters"):
+            mine = [
+                {"Name": n} for n in list(self.values) if (n[0] == "/") == (operation[0] == "D")
+            ]
+            reply = {"SecretList": mine, "Parameters": mine}
+        elif operation == "DeleteSecret":
+            self.values.pop(name, None)
+        elif (value := self.values.get(name)) is None:
+            code = "ResourceNotFoundException" if "Secret" in operation else "ParameterNotFound"
+            status, reply = 400, {"__type": code}
+        elif operation == "DeleteParameter":
+            self.values.pop(name, None)
+        elif operation == "GetSecretValue":
+            reply = {"Name": name, "SecretBinary": value, "CreatedDate": 1.7e9}
+        else:
+            reply = {"Parameter": {"Name": name, "Value": value, "LastModifiedDate": 1.7e9}}
+        return status, json.dumps(reply).encode(), JSON

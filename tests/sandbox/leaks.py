@@ -1,0 +1,43 @@
+"""The search for secrets in places where none may be."""
+
+from __future__ import annotations
+
+import base64
+import os
+import stat
+from pathlib import Path
+
+from . import imds
+from .samples import CANARY
+
+PROXY_PASSWORD = "proxy-password-canary-31c8"
+
+
+def canaries(chunks=()):
+    """Pieces of the payload, credentials and chunks: as they are, in base64 and as repr() shows."""
+    plain = [
+        text.encode() for text in (CANARY, imds.SECRET_KEY, imds.SESSION_TOKEN, PROXY_PASSWORD)
+    ]
+    plain += [chunk[20:50] for chunk in (*chunks[:8], *chunks[-1:]) if len(set(chunk[20:50])) > 15]
+    found = {*plain, *(repr(piece)[2:-1].encode() for piece in plain)}
+    return found | {base64.b64encode(piece[n : n + 21]) for piece in plain for n in range(3)}
+
+
+def in_text(text: bytes, needles) -> bool:
+    return any(needle in text for needle in needles)
+
+
+def in_tree(top: Path, needles, exposed=True) -> list[str]:
+    """Files that hold a needle, and either are logs or can be read by someone other than root."""
+    found = []
+    for entry in os.scandir(top):
+        info = entry.stat(follow_symlinks=False)
+        mode = info.st_mode
+        others = bool(info.st_uid or mode & 0o005 or (info.st_gid and mode & 0o050))
+        if stat.S_ISDIR(mode):
+            found += in_tree(Path(entry.path), needles, exposed and others)
+        elif stat.S_ISREG(mode):
+            is_log = "/var/log/" in entry.path or entry.name.endswith(".log")
+            if (is_log or (exposed and others)) and in_text(Path(entry).read_bytes(), needles):
+                found.append(entry.path)
+    return found

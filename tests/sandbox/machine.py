@@ -1,0 +1,210 @@
+"""A guest that boots the distribution's real cloud-init. Its disk lasts from boot to boot."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import logging
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import CACHE, REPOSITORY, leaks, network, roots, tls
+
+PACKAGES = "/usr/lib/python3/dist-packages"
+CONFIG = "/etc/cloud/cloud.cfg.d/99_ec2secrets.cfg"
+LOG = "/var/log/cloud-init.log"
+_F_SETPIPE_SZ, _CONSOLE_BYTES = 1031, 1 << 20
+# Modules that need a block device or the network, or that are slow, have nothing to do here.
+_QUIET = {
+    "growpart": {"mode": "off"},
+    "resize_rootfs": False,
+    "locale": "C.UTF-8",
+    "ssh_genkeytypes": ["ed25519"],
+}
+_BOOT = """
+{prelude}
+cloud-init init --local
+mkfifo /run/kill
+{wrapper} cloud-init init & stage=$!
+(read -r _ </run/kill && kill -9 $stage) &
+wait $stage
+[ $? != 137 ] || {after_kill}
+cloud-init modules --mode=config
+cloud-init modules --mode=final
+hostname >/run/hostname
+cloud-init status --long >/run/status 2>&1
+echo "exit: $?" >>/run/status
+"""
+
+
+@dataclass(repr=False)
+class Boot:
+    status: str  # done, degraded, error, or killed
+    console: str  # what was written straight to /dev/console
+    output: str  # the stages' standard output and error
+    log: str  # this boot's part of cloud-init.log
+    report: dict  # /run/ec2secrets/status.json
+
+    def __repr__(self):
+        shown = self.output[-2000:] if self.status == "killed" else ""
+        return "\n".join([f"boot: {self.status}", *self.said, *self.warnings, shown])
+
+    @property
+    def said(self):
+        """Our lines on the console."""
+        return re.findall(r"^ec2secrets: .*", self.console, re.MULTILINE)
+
+    @property
+    def warnings(self):
+        return re.findall(r"^.*\[(?:WARNING|ERROR|CRITICAL)\].*", self.log, re.MULTILINE)
+
+
+class Machine:
+    def __init__(self, cloud, release="trixie", *, install=True, trust=True, **settings):
+        self.cloud, self.root = cloud, roots.path(release)
+        (CACHE / "machines").mkdir(exist_ok=True)
+        self.folder = Path(tempfile.mkdtemp(dir=CACHE / "machines"))  # which only root may enter
+        for name in ("disk", "work", "guest", "run"):
+            (self.folder / name).mkdir()
+        os.mkfifo(self.folder / "console")  # which, like a terminal, nobody can truncate
+        self._console = os.open(self.folder / "console", os.O_RDWR | os.O_NONBLOCK)
+        fcntl.fcntl(self._console, _F_SETPIPE_SZ, _CONSOLE_BYTES)
+        self.write("/etc/hosts", f"127.0.0.1 {' '.join(tls.HOSTS)}\n::1 localhost6\n")
+        self.write("/etc/hostname", "unnamed\n")
+        self.write("/etc/resolv.conf", "nameserver 127.0.0.1\n")
+        self.find_metadata_at(cloud.imds.url)
+        if trust:  # what update-ca-certificates would do, without its second or two
+            bundle, authority = "/etc/ssl/certs/ca-certificates.crt", tls.authority()
+            self.write(bundle, (self.root / bundle[1:]).read_text() + authority.pem)
+            self.write(f"/etc/ssl/certs/{authority.subject_hash}.0", authority.pem)
+        if install:
+            shutil.copytree(
+                REPOSITORY / "datasource/ec2secrets",
+                self.path(f"{PACKAGES}/ec2secrets"),
+                ignore=shutil.ignore_patterns("__pycache__"),
+            )
+            self.configure(**settings)
+        else:
+            self.write("/etc/cloud/cloud.cfg.d/90_dpkg.cfg", "datasource_list: [ Ec2 ]\n")
+
+    def find_metadata_at(self, url):
+        source = {"Ec2": {"metadata_urls": [url], "max_wait": 10, "timeout": 5}}
+        self.write(
+            "/etc/cloud/cloud.cfg.d/10_sandbox.cfg", json.dumps({**_QUIET, "datasource": source})
+        )
+
+    def configure(self, **settings):
+        self.write(
+            CONFIG,
+            "datasource_pkg_list: [ ec2secrets ]\ndatasource_list: [ Ec2Secrets ]\n"
+            f"datasource: {json.dumps({'Ec2Secrets': settings})}\n",
+            mode=0o600 if "https_proxy" in settings else 0o644,
+        )
+
+    def path(self, name):
+        """Where a file that the guest has written is, on the host."""
+        if name.startswith("/var/lib/cloud/instance/"):
+            name = name.replace("instance", f"instances/{self.cloud.imds.instance_id}", 1)
+        return self.folder / ("" if name.startswith("/run/") else "disk") / name[1:]
+
+    def write(self, name, text, mode=0o644):
+        self.path(name).parent.mkdir(parents=True, exist_ok=True)
+        self.path(name).write_text(text)
+        self.path(name).chmod(mode)
+
+    def read(self, name):
+        """A file that the guest has written, or "" if it has not."""
+        return self.path(name).read_bytes().decode() if self.path(name).exists() else ""
+
+    def command(self, script):
+        network.require_sealed()
+        return [
+            *("unshare", "--mount", "--pid", "--uts", "--ipc", "--fork", "--kill-child"),
+            *("sh", str(Path(__file__).with_name("enter.sh")), str(self.root), str(self.folder)),
+            script,
+        ]
+
+    def run(self, script, check=True, timeout=300):
+        done = subprocess.run(
+            self.command(script),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=timeout,
+            encoding="utf-8",
+            errors="replace",
+        )
+        assert not (check and done.returncode), done.stdout
+        return done
+
+    def console(self):
+        """What was written to /dev/console since the last call."""
+        try:
+            return os.read(self._console, _CONSOLE_BYTES).decode(errors="replace")
+        except BlockingIOError:
+            return ""
+
+    def power_on(self):
+        shutil.rmtree(self.folder / "run")
+        (self.folder / "run").mkdir()
+        self.console()
+        reset = b"address flush dev eth0\nlink set eth0 down\n"
+        network.require_sealed()
+        subprocess.run(["ip", "-batch", "-"], input=reset, check=True)
+
+    def boot(self, prelude="", wrapper="", carry_on=False):
+        """Run the four stages, then search for leaks.
+
+        `prelude` is shell to run first, and `wrapper` a command to run the network stage under.
+        If that stage is killed the boot ends, unless `carry_on`.
+        """
+        self.power_on()
+        logged = len(self.read(LOG))
+        script = _BOOT.format(
+            prelude=prelude, wrapper=wrapper, after_kill=":" if carry_on else "exit"
+        )
+        output = self.run(script, check=False).stdout
+        boot = Boot(
+            _status(self.read("/run/status")),
+            self.console(),
+            output,
+            self.read(LOG)[logged:],
+            json.loads(self.read("/run/ec2secrets/status.json") or "{}"),
+        )
+        logging.getLogger("sandbox").info("%s", boot)  # which pytest shows if the test fails
+        self.assert_no_leak(boot.console + output + self.read("/run/status"))
+        assert not self.path("/var/lib/stub-ran").exists() or not boot.report
+        return boot
+
+    def kill(self):
+        """Kill the network stage, if it is still running."""
+        try:
+            fifo = os.open(self.path("/run/kill"), os.O_WRONLY | os.O_NONBLOCK)
+        except OSError:
+            return
+        with open(fifo, "w") as file:
+            file.write("\n")
+
+    def assert_no_leak(self, shown=""):
+        needles = leaks.canaries(self.cloud.aws.served)
+        assert not leaks.in_text(shown.encode(), needles), "a secret was shown"
+        found = [
+            name for top in ("disk", "run") for name in leaks.in_tree(self.folder / top, needles)
+        ]
+        assert not found, f"a secret is in {found}"
+
+    def close(self):
+        os.close(self._console)
+        shutil.rmtree(self.folder)
+
+
+def _status(text):
+    match = re.search(r"^status: (.*)", text, re.MULTILINE)
+    if not match:
+        return "killed"
+    return "degraded" if match[1] == "done" and "exit: 0" not in text else match[1]

@@ -1,0 +1,53 @@
+"""A throwaway certificate authority, for the host names that guests map to loopback."""
+
+from __future__ import annotations
+
+import functools
+import ssl
+import subprocess
+import tempfile
+from typing import NamedTuple
+
+HOSTS = (
+    "secretsmanager.us-east-1.amazonaws.com",
+    "ssm.us-east-1.amazonaws.com",
+    "secretsmanager-fips.us-east-1.amazonaws.com",
+    "ssm-fips.us-east-1.amazonaws.com",
+    "ssm.us-east-1.api.aws",
+    "secretsmanager.us-gov-west-1.amazonaws.com",
+    "ssm.cn-north-1.amazonaws.com.cn",
+    "vpce-0123-abcd.secretsmanager.us-east-1.vpce.amazonaws.com",
+    "localhost",
+)
+
+
+class Authority(NamedTuple):
+    pem: str
+    subject_hash: str
+    server: ssl.SSLContext
+
+
+@functools.cache
+def authority() -> Authority:
+    with tempfile.TemporaryDirectory() as folder:
+
+        def openssl(arguments):
+            command = ["openssl", *arguments.split()]
+            return subprocess.run(
+                command, cwd=folder, check=True, capture_output=True, text=True
+            ).stdout
+
+        new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+        openssl(
+            f"{new} -subj /CN=sandbox-ca -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign"
+        )
+        openssl(
+            f"{new} -subj /CN=sandbox -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key "
+            "-addext basicConstraints=CA:FALSE "
+            f"-addext subjectAltName={','.join(f'DNS:{host}' for host in HOSTS)}"
+        )
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(f"{folder}/cert.pem", f"{folder}/key.pem")
+        return Authority(
+            openssl("x509 -in ca.pem"), openssl("x509 -in ca.pem -noout -hash").strip(), context
+        )

@@ -1,0 +1,54 @@
+"""make soak"""
+
+import argparse
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.sandbox import network
+from tests.soak import fleet, trials
+
+
+def run(title, trial, seeds, at_once):
+    seen = Counter()
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        for number, faults in enumerate(pool.map(trial, seeds), 1):
+            seen += faults
+            if number % max(1, len(seeds) // 10) == 0:
+                print(f"{title}: {number} of {len(seeds)}", flush=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    print("  faults met:", ", ".join(f"{name} {count}" for name, count in sorted(seen.items())))
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--processes", type=int, default=950)
+    parser.add_argument("--boots", type=int, default=50)
+    options = parser.parse_args()
+    network.require_sealed()
+
+    for store in fleet.QUOTAS:
+        for nodes in (5, 25, 100, 150, 500):
+            outcome = fleet.simulate(store, nodes, options.seed)
+            print(f"{nodes} nodes on {store}: {outcome}")
+            assert outcome.delivered == nodes
+
+    seeds = range(options.seed, options.seed + options.processes)
+    try:
+        run("delete before save", lambda seed: trials.in_a_process(seed, True), seeds, 4)
+    except AssertionError as error:
+        if "the payload is lost" not in str(error):
+            raise
+        print(f"With delete moved before save the soak fails, as it must: {error}")
+    else:
+        raise SystemExit("The soak did not notice delete being moved before save.")
+
+    run("deliveries in a process", trials.in_a_process, seeds, 4)
+    run("whole boots", trials.in_a_boot, range(seeds.stop, seeds.stop + options.boots), 1)
+    print(f"{len(seeds) + options.boots} deliveries: none lost, none leaked, all delivered.")
+
+
+if __name__ == "__main__":
+    main()

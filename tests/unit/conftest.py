@@ -1,0 +1,63 @@
+import itertools
+import socket
+
+import pytest
+
+from ec2secrets import report, retry
+from ec2secrets.cli.main import main
+from tests.sandbox.aws import Aws
+from tests.sandbox.imds import Imds
+from tests.sandbox.node import Node
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    """These tests run outside the sandbox, so no name but loopback's may even be looked up."""
+    look_up = socket.getaddrinfo
+
+    def guarded(host, *arguments, **options):
+        assert host in ("127.0.0.1", "localhost", "::1"), f"a test reached for {host}"
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+@pytest.fixture(autouse=True)
+def console(monkeypatch, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("machine")
+    (folder / "console").touch()
+    monkeypatch.setattr(report, "CONSOLE", str(folder / "console"))
+    monkeypatch.setattr(report, "PATH", folder / "run" / "status.json")
+    return folder / "console"
+
+
+@pytest.fixture
+def aws():
+    server = Aws()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def node(aws, tmp_path, monkeypatch):
+    monkeypatch.setattr(retry, "pauses", lambda: itertools.repeat(0.01))
+    imds = Imds()
+    (tmp_path / "instance").mkdir()
+    yield Node(aws, imds, tmp_path / "instance")
+    imds.close()
+
+
+@pytest.fixture
+def cli(aws, capfdbinary, monkeypatch, tmp_path):
+    """Run the command in this process, in a scratch folder. Returns status, output and errors."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", aws.url)
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, **files):
+        for name, content in files.items():
+            (tmp_path / name).write_bytes(content)
+        status = main(arguments)
+        output, errors = capfdbinary.readouterr()
+        return status, output, errors.decode()
+
+    return run

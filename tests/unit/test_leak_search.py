@@ -1,0 +1,21 @@
+"""The search for leaks has to be able to find one."""
+
+import base64
+import os
+
+import pytest
+
+from tests.sandbox import leaks, samples
+
+SECRET = f"key: {samples.CANARY}\n".encode()
+
+
+@pytest.mark.parametrize("content", [SECRET, base64.b64encode(b"x" + SECRET)])
+@pytest.mark.parametrize(
+    ("name", "mode", "is_leak"),
+    [("file", 0o644, True), ("boot.log", 0o600, True), ("file", 0o600, os.getuid() != 0)],
+)
+def test_search(tmp_path, content, name, mode, is_leak):
+    (tmp_path / name).write_bytes(content)
+    (tmp_path / name).chmod(mode)
+    assert leaks.in_tree(tmp_path, leaks.canaries()) == [str(tmp_path / name)] * is_leak

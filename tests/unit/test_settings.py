@@ -1,0 +1,53 @@
+import pytest
+
+from ec2secrets import settings
+from ec2secrets.errors import Failure
+
+
+def parse(section):
+    return settings.parse({"datasource": {"Ec2Secrets": section}})
+
+
+def test_defaults():
+    defaults = (300, None, False, False, None, None)
+    assert settings.parse({}) == parse(None) == parse({"deadline_seconds": None}) == defaults
+
+
+def test_every_setting():
+    section = {
+        "deadline_seconds": 1.5,
+        "endpoint_url": "https://[::1]:8443/",
+        "use_fips_endpoint": True,
+        "use_dualstack_endpoint": True,
+        "https_proxy": "http://user:p%40ss@proxy.test:3128",
+        "ca_bundle": "/etc/my ca.pem",
+    }
+    assert parse(section)._asdict() == section
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *[("deadline_seconds", x) for x in (0, -1, "soon", True, float("nan"), float("inf"))],
+        *[
+            ("endpoint_url", x)
+            for x in ("host", "ftp://a", "https://", "https://a:b", "http://a..b")
+        ],
+        ("endpoint_url", "https://user:hunter2@host"),
+        ("use_fips_endpoint", "false"),
+        ("use_dualstack_endpoint", 1),
+        ("https_proxy", "socks5://user:hunter2@host"),
+        ("https_proxy", "http://user:hunter2/x@host"),
+        ("ca_bundle", "relative.pem"),
+        ("http_proxy", "http://user:hunter2@host"),
+    ],
+)
+def test_a_wrong_setting_is_named_and_not_quoted(name, value):
+    with pytest.raises(Failure, match=f"setting {name} (must be|is unknown)") as raised:
+        parse({name: value})
+    assert "hunter2" not in str(raised.value)
+
+
+def test_section_that_is_not_a_mapping():
+    with pytest.raises(Failure, match="must be a mapping"):
+        parse("https_proxy:http://user:hunter2@host")

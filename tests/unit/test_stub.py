@@ -1,0 +1,142 @@
+import base64
+import gzip
+
+import pytest
+
+from ec2secrets import stub
+from ec2secrets.errors import Failure
+from ec2secrets.pointer import Pointer
+from tests.sandbox.samples import capa_script, capa_stub, multipart, own_stub
+
+SCRIPT = capa_script("secretsmanager", "aws.cluster.x-k8s.io/abc", 3)
+POINTER = Pointer("secretsmanager", "us-east-1", "aws.cluster.x-k8s.io/abc", 3)
+FIELDS = {
+    "version": 1,
+    "store": "ssm",
+    "region": "eu-west-1",
+    "prefix": "/ec2secrets/abc",
+    "chunks": 2,
+    "sha256": "0" * 64,
+    "keep": True,
+}
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        bytes,
+        gzip.compress,
+        base64.encodebytes,
+        lambda text: base64.b64encode(gzip.compress(text)),
+        lambda text: text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"),
+        lambda text: b"\xef\xbb\xbf\n" + text,
+        lambda text: multipart(text),
+        lambda text: multipart(("text/x-shellscript", text)),
+    ],
+)
+def test_capa_stub_in_any_wrapping(wrap):
+    assert stub.find(wrap(capa_stub(SCRIPT))) == (POINTER, [], [])
+
+
+def test_capa_ssm_with_endpoint():
+    script = capa_script(
+        "ssm", "/cluster.x-k8s.io/a&#43;b", 12, "cn-north-1", "https://a.test:8443"
+    )
+    assert stub.find(capa_stub(script)).pointer == Pointer(
+        "ssm", "cn-north-1", "/cluster.x-k8s.io/a+b", 12, endpoint="https://a.test:8443"
+    )
+
+
+def test_capa_before_it_had_endpoints_or_a_boothook_line():
+    lines = [x for x in SCRIPT.splitlines(True)[1:] if not x.strip().startswith(b"ENDPOINT=")]
+    assert stub.find(capa_stub(b"".join(lines))).pointer == POINTER
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "field"),
+    [
+        (b'CHUNKS="3"', b'CHUNKS="0"', "CHUNKS"),
+        (b'CHUNKS="3"', b'CHUNKS="three"', "CHUNKS"),
+        (b'CHUNKS="3"', b'CHUNKS="1025"', "CHUNKS must be a number from 1 to the limit of 1,024"),
+        (b'CHUNKS="3"', b'CHUNKS="%s"' % (b"9" * 9000), "CHUNKS"),
+        (b'CHUNKS="3"', b'CHUNKS="3"\nCHUNKS="4"', "CHUNKS"),
+        (b'CHUNKS="3"', b"", "CHUNKS"),
+        (b'REGION="us-east-1"', b'REGION=""', "REGION"),
+        (b'REGION="us-east-1"', b'REGION="evil.test/x"', "REGION"),
+        (b"aws.cluster.x-k8s.io/abc", b"$(reboot)", "SECRET_PREFIX"),
+        (b"aws.cluster.x-k8s.io/abc", b"", "SECRET_PREFIX"),
+        (b"--endpoint-url ", b"--endpoint-url file:///etc", "ENDPOINT"),
+        (b"aws secretsmanager", b"aws s3", "store"),
+    ],
+)
+def test_capa_bad_field_is_named(old, new, field):
+    with pytest.raises(Failure, match=f"the CAPA stub's {field}"):
+        stub.find(capa_stub(SCRIPT.replace(old, new)))
+
+
+@pytest.mark.parametrize(
+    "user_data",
+    [
+        b"",
+        b"\xff\x00\x1f",
+        b"\x1f\x8b not gzip",
+        b'#cloud-config\n# SECRET_PREFIX="x"\nruncmd: [ls]\n',
+        b"#!/bin/sh\n" + SCRIPT.split(b"\n", 1)[1],
+        b'#!/bin/sh\n# ec2secrets-stub {"version": 1}\n',
+        b'#cloud-boothook\n#!/bin/sh\n# REGION="a"\n# SECRET_PREFIX="x"\n# CHUNKS="1"\n',
+        capa_stub(b'#cloud-boothook\n#!/bin/sh\nREGION="us-east-1"\nmy-own-fetch\n'),
+        multipart(b"Content-Type: text/cloud-config\nruncmd: [ls]\n"),
+        gzip.compress(bytes(17 << 20), 1),
+    ],
+    ids=range(10),
+)
+def test_ordinary_user_data_is_left_alone(user_data):
+    assert stub.find(user_data) is None
+
+
+def test_own_stub():
+    assert stub.find(own_stub(**FIELDS, kms_key="alias/k", later="ignored")).pointer == Pointer(
+        "ssm", "eu-west-1", "/ec2secrets/abc", 2, "0" * 64, True, "alias/k"
+    )
+
+
+@pytest.mark.parametrize("name", FIELDS)
+@pytest.mark.parametrize("value", [None, [], "a\nb", 1.0])
+def test_own_bad_field_is_named(name, value):
+    with pytest.raises(Failure, match=f"the stub's {name} must be"):
+        stub.find(own_stub(**{**FIELDS, name: value}))
+
+
+def test_unknown_version():
+    with pytest.raises(Failure, match="version is 2, and this ec2secrets reads version 1"):
+        stub.find(own_stub(version=2))
+
+
+def test_mangled_quotes():
+    with pytest.raises(Failure, match="not valid JSON"):
+        stub.find(own_stub(**FIELDS).replace(b'"store"', b"&quot;store&quot;"))
+
+
+def test_two_stubs():
+    with pytest.raises(Failure, match="more than one stub"):
+        stub.find(multipart(own_stub(**FIELDS), capa_stub(SCRIPT)))
+
+
+def test_stub_that_was_indented_by_a_heredoc():
+    indented = b"".join(b"    " + line for line in own_stub(**FIELDS).splitlines(True))
+    with pytest.raises(Failure, match=r"the user-data .* or is indented"):
+        stub.find(indented)
+
+
+def test_stub_beyond_the_mime_limit():
+    text = own_stub(**FIELDS)
+    for _ in range(10):
+        text = multipart(text)
+    with pytest.raises(Failure, match="limit of 10 layers of MIME"):
+        stub.find(text)
+
+
+def test_public_parts_keep_their_places():
+    one, two = b"#!/bin/sh\none\n", b"#!/bin/sh\ntwo\n"
+    found = stub.find(multipart(("text/plain", one), capa_stub(SCRIPT), ("text/plain", two)))
+    assert [[part.body for part in side] for side in found[1:]] == [[one], [two]]
