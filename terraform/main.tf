@@ -8,6 +8,10 @@ resource "terraform_data" "inputs" {
       error_message = "content is empty, or of no type that cloud-init knows. It must begin with #!, #cloud-config, ## template: jinja, #cloud-boothook, #include or a MIME header, or be a NodeConfig."
     }
     precondition {
+      condition     = alltrue([for text in concat([local.content], local.public_texts) : length(regexall(local.lone_cr, text)) == 0])
+      error_message = "content or a public part has lines that end in a lone CR. Save it with LF or CRLF."
+    }
+    precondition {
       condition     = var.store != "ssm" || !can(regex("(?i)^(aws|ssm)", var.name))
       error_message = "In SSM, name cannot begin with aws or ssm."
     }

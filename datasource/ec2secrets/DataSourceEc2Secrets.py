@@ -23,6 +23,7 @@ from . import handover, nodeadm, settings, stub
 from .delivery import Delivery
 from .errors import Failure, as_failure
 from .report import Report, tell
+from .report import read as read_report
 from .state import State
 
 _UNFINISHED = Failure(
@@ -59,13 +60,13 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
             return None
         Report("failed", cause=_UNFINISHED.cause, remedy=_UNFINISHED.remedy).write()
         instance = Path(self.paths.get_ipath_cur())
+        handover.protect(instance, Path(self.paths.get_cpath("scripts")))
         state = State(instance, self.get_instance_id(), found.pointer)
         options = settings.parse(self.sys_cfg)
         delivery = Delivery(found.pointer, state, options, self.metadata_address, report)
         with contextlib.closing(delivery):
             payload = delivery.payload()  # saved and synced, when this returns
             user_data = handover.user_data(found, payload)
-            handover.protect(instance)
             handover.rearm(instance, Path(self.paths.get_cpath("sem")))
             nodeadm.write(payload)
             delivery.delete()
@@ -73,6 +74,12 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
 
     def get_userdata_raw(self) -> Any:
         return super().get_userdata_raw() if self._replacement is None else self._replacement
+
+    def get_config_obj(self) -> Any:
+        """In a later stage, an object with no replacement means that the network stage died."""
+        if self._replacement is None and read_report().state in ("failed", "delivered"):
+            return handover.NO_LATER_MODULES
+        return super().get_config_obj()
 
     def activate(self, cfg: dict[str, Any], is_new_instance: bool) -> None:
         super().activate(cfg, is_new_instance)

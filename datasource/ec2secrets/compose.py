@@ -14,7 +14,7 @@ from .parts import Part, sniff
 def in_order(parts: Sequence[Part]) -> list[Part]:
     """cloud-init runs scripts by file name. Number the names, so that their order is the list's."""
     return [
-        part._replace(filename=f"part-{number:03d}-{part.filename}") if part.filename else part
+        part._replace(filename=f"part-{number:03d}-{part.filename}".removesuffix("-")[:200])
         for number, part in enumerate(parts, 1)
     ]
 

@@ -25,7 +25,7 @@ DELETE_SECONDS = 10
 def verified(stream: bytes, pointer: Pointer) -> list[parts.Part]:
     """The payload's parts, if it is intact and all of them can run."""
     try:
-        payload = packing.unpack(stream, pointer.sha256)
+        payload = stub.decoded(packing.unpack(stream, pointer.sha256))
         found = parts.runnable(mime.read(payload, "the payload", gzip_layers=1))
         if not found:
             raise packing.corrupt("is empty")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import compose, files, state
-from .parts import NODE_CONFIG, Part
+from .parts import BOOTHOOK, CLOUD_CONFIG, NODE_CONFIG, Part
 from .stub import Stub
 
 # The user-data of a failed boot. An exception would end the stage before the SSH key is installed.
@@ -15,6 +15,9 @@ FAILED = b"""#cloud-config
 bootcmd:
   - echo 'ec2secrets did not deliver the user-data. Run `ec2secrets status` to see why.' >&2; exit 1
 """
+# For the stages that follow a killed network stage. They would run half of the payload, and the
+# next boot all of it.
+NO_LATER_MODULES: dict[str, list[str]] = {"cloud_config_modules": [], "cloud_final_modules": []}
 
 
 def user_data(stub: Stub, payload: Sequence[Part]) -> bytes:
@@ -23,12 +26,13 @@ def user_data(stub: Stub, payload: Sequence[Part]) -> bytes:
         [part for part in parts if part.kind != NODE_CONFIG]
         for parts in (stub.before, payload, stub.after)
     )
-    if before or after:
-        return compose.user_data(compose.in_order(before + middle + after))
-    return compose.user_data(middle)
+    everything = before + middle + after
+    if any(part.kind not in (CLOUD_CONFIG, BOOTHOOK) for part in before + after):
+        everything = compose.in_order(everything)  # there may be public scripts to keep in order
+    return compose.user_data(everything)
 
 
-def protect(instance: Path) -> None:
+def protect(instance: Path, shared_scripts: Path) -> None:
     """cloud-init creates its copies of user-data world-readable, and restricts them afterwards.
 
     A reader, or a kill, could come in between. Files that exist keep their mode as it writes.
@@ -37,9 +41,12 @@ def protect(instance: Path) -> None:
         for name in ("user-data.txt", "user-data.txt.i", "cloud-config.txt"):
             (instance / name).touch(0o600)
             (instance / name).chmod(0o600)
-        for name in ("scripts", "boothooks", "handlers"):
-            (instance / name).mkdir(exist_ok=True)
-            (instance / name).chmod(0o700)
+        for folder in (
+            shared_scripts,
+            *(instance / n for n in ("scripts", "boothooks", "handlers")),
+        ):
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o700)
 
 
 def rearm(instance: Path, per_once_semaphores: Path) -> None:
@@ -51,7 +58,8 @@ def rearm(instance: Path, per_once_semaphores: Path) -> None:
         if used:
             since = min(path.stat().st_mtime_ns for path in used)
             once = [p for p in per_once_semaphores.glob("*") if p.stat().st_mtime_ns >= since]
-            for path in once + used:
+            stale = [path for path in (instance / "scripts").iterdir() if path.is_file()]
+            for path in stale + once + used:
                 path.unlink()
 
 

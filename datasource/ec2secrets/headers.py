@@ -15,8 +15,11 @@ _DOCUMENT = re.compile(
     re.IGNORECASE,
 )
 _FRAMING = re.compile("content-.*|mime-version", re.IGNORECASE)
-_USUAL = re.compile(f"{_FRAMING.pattern}|(x-)?merge-type|launch-index", re.IGNORECASE)
-_MEDIA_TYPE = re.compile(r"([\w.+-]{1,127}/[\w.+-]{1,127})\s*(?:;|$)", re.ASCII)
+_USUAL = re.compile(
+    f"{_FRAMING.pattern}|merge-type|launch-index|(?-i:X-.*|Date|From|Subject|To)|x-merge-type",
+    re.IGNORECASE,
+)
+_MEDIA_TYPE = re.compile(r"([\w.+-]{1,127}/[\w.+-]{1,127})(?:[;\s]|$)", re.ASCII)
 
 
 class Head(NamedTuple):

@@ -10,6 +10,7 @@ import base64
 import quopri
 import re
 from codecs import BOM_UTF8
+from itertools import chain
 
 from . import headers, limits, packing, parts
 from .parts import Part
@@ -22,7 +23,9 @@ _UNTYPED = {
     *(f"application/{name}" for name in ("gzip", "gzip-compressed", "gzipped", "x-compress")),
     *(f"application/x-{name}" for name in ("compressed", "gunzip", "gzip", "gzip-compressed")),
 }
-_CONTENT = re.compile(rb"^[ \t]*(?:content-type:|%s)" % parts.MARKER.pattern, re.I | re.MULTILINE)
+_CONTENT = re.compile(
+    rb"^[ \t]*(?:content-type:|apiVersion:|%s)" % parts.MARKER.pattern, re.I | re.MULTILINE
+)
 
 
 class _Flaw(Exception):
@@ -59,7 +62,9 @@ class _Reader:
                     if filename := head.filename():
                         part = part._replace(where=f"{where} ({filename})", filename=filename)
                     kind, data = _open(head, data)
-                    part = part._replace(kind=kind, headers=head.passed_on())
+                    part = part._replace(
+                        kind=kind or part.kind, headers=head.passed_on() or part.headers
+                    )
                     if kind.startswith("multipart/"):
                         for number, child in enumerate(self._split(head, data, depth), 1):
                             self.visit(child, (*path, number), depth + 1, layers, has_head=True)
@@ -101,14 +106,15 @@ class _Reader:
         if not boundary:
             raise _Flaw("is multipart, but its Content-Type has no boundary")
         dashes = re.escape(b"--" + boundary.encode("latin-1"))
-        # The look-behind stands second so that the search is for a literal, which is fast.
-        delimiter = re.compile(rb"%s(?<![^\n]%s)(--)?[ \t]*\r?(?:\n|\Z)" % (dashes, dashes))
+        delimiter = dashes + rb"(--)?[ \t]*\r?(?=\n|\Z)"
+        # Two patterns, because only one that begins with a literal is searched for quickly.
+        matches = chain([re.match(delimiter, body)], re.finditer(b"\n" + delimiter, body))
         pieces, start, epilogue = [], 0, body[:0]
         self.count -= 1
-        for match in delimiter.finditer(body):
+        for match in filter(None, matches):
             piece = body[start : match.start()]
-            pieces.append(piece[: -2 if bytes(piece[-2:]) == b"\r\n" else -1])
-            start = match.end()
+            pieces.append(piece[:-1] if bytes(piece[-1:]) == b"\r" else piece)
+            start = match.end() + 1
             if match[1]:
                 epilogue = body[start:]
                 break
@@ -119,8 +125,12 @@ class _Reader:
             pieces.append(body[start:])
         if len(pieces) < 2:
             raise _Flaw("is multipart, but no line begins a part with its boundary")
-        if _CONTENT.search(pieces[0]) or _CONTENT.search(epilogue):
+        if _CONTENT.search(pieces[0]) or re.search(rb"\S", epilogue):
             raise _Flaw("has content before its first boundary or after its last")
+        indented = re.compile(rb"\n[ \t]+%s[ \t]*\r?\n[ \t]*(?i:content-type:)" % dashes)
+        for piece in pieces:  # a part may quote another document, which then declares the boundary
+            if indented.search(piece) and not re.search(rb"(?i)boundary=", piece):
+                raise _Flaw("is multipart, but one of its boundaries is indented")
         return pieces[1:]
 
 
@@ -134,6 +144,8 @@ def _open(head: headers.Head, data: memoryview) -> tuple[str, memoryview]:
     """Return the type that `head` declares, and the decoded body."""
     if head.size > limits.MIME_HEADER_BYTES:
         raise _Flaw(f"is over the limit of {limits.MIME_HEADER_BYTES >> 10} KiB of headers")
+    if re.search(rb"\r[^\r\n]", data[: head.size]):
+        raise _Flaw(parts.LONE_CR)
     kinds = head.media_types() - _UNTYPED
     if len(kinds) > 1:
         raise _Flaw("has Content-Type headers that disagree")
@@ -148,7 +160,9 @@ def _open(head: headers.Head, data: memoryview) -> tuple[str, memoryview]:
         else:
             clear = not head.fields or (not head.doubtful and start.startswith((b"#", b"---")))
         if not clear:
-            raise _Flaw("has no blank line after its headers, or is indented: its start is unclear")
+            raise _Flaw(
+                "has no blank line after its headers, or an indented or unknown line among them"
+            )
     return kind, body
 
 

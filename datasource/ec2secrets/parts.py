@@ -38,6 +38,9 @@ KNOWN = {
 }
 _NODE_CONFIG = re.compile(rb"""^apiVersion: *["']?node\.eks\.aws/""", re.MULTILINE)
 
+_MARKED_LINE = re.compile(b"^(?:%s)" % MARKER.pattern, re.MULTILINE)
+LONE_CR = "has lines that end in a lone CR"
+
 
 class Part(NamedTuple):
     where: str  # for messages: "part 2.1 of the payload"
@@ -53,7 +56,7 @@ def sniff(body: bytes) -> str:
     """The type that a text's first line gives it."""
     if marker := MARKER.match(body):
         return MARKERS[marker[0].lower()]
-    return NODE_CONFIG if _NODE_CONFIG.search(body) else ""
+    return NODE_CONFIG if _NODE_CONFIG.search(body) and not _MARKED_LINE.search(body) else ""
 
 
 def as_if_clean(text: bytes) -> bytes:
@@ -67,6 +70,8 @@ def typed(part: Part) -> Part:
     body = as_if_clean(part.body)
     if MARKER.match(stripped := body.lstrip()):  # nothing may stand before a script's #!
         body = as_if_clean(stripped)
+        if gap := re.match(rb"(?i)(## template: jinja.*\n)\s+(?=#!)", body):
+            body = gap[1] + body[gap.end() :]
         if part.kind == SCRIPT:
             return part._replace(body=body, kind=sniff(body))
     return part._replace(body=body, kind=part.kind or sniff(body))
@@ -74,23 +79,31 @@ def typed(part: Part) -> Part:
 
 def runnable(parts: Iterable[Part]) -> list[Part]:
     """Drop empty parts, and refuse any that cloud-init would skip or misread."""
-    kept = [part for part in parts if part.flaw or (part.body and not part.body.isspace())]
+    kept = [part for part in parts if part.flaw or not _is_empty(part)]
     for part in kept:
-        if flaw := part.flaw or _text_flaw(part):
+        if flaw := flaw_in(part):
             raise Failure(f"{part.where} {flaw}", "Correct it and publish it again")
     return kept
 
 
-def _text_flaw(part: Part) -> str:
-    if part.kind and part.kind not in KNOWN:
-        return ""  # for a part handler to judge
+def _is_empty(part: Part) -> bool:
+    if part.kind == CLOUD_CONFIG:  # nothing but comments, of which cloud-init would warn
+        return not re.search(rb"(?:^|[\r\n])[ \t]*[^#\s]", part.body)
+    return not part.body or part.body.isspace()
+
+
+def flaw_in(part: Part) -> str:
+    if part.flaw or (
+        part.kind and part.kind not in KNOWN
+    ):  # that type is a part handler's to judge
+        return part.flaw
     try:
         part.body.decode()
     except UnicodeDecodeError as error:
         line = part.body.count(b"\n", 0, error.start) + 1
         return f"is not UTF-8 text (line {line}), and cloud-init reads no other encoding"
-    if part.kind == SCRIPT and re.match(rb"[^\n]*\r[^\n]", part.body):
-        return "has lines that end in a lone CR"
+    if part.kind.startswith((SCRIPT, BOOTHOOK, JINJA)) and re.match(rb"[^\n]*\r[^\n]", part.body):
+        return LONE_CR
     if not part.kind:
         return (
             "is of no type that cloud-init knows: it must be UTF-8 text that begins with #!, "

@@ -56,6 +56,15 @@ def endpoint(store: Store, region: str, settings: Settings, from_stub: str | Non
             raise wrong(f"setting {variants[0]} cannot be combined with {other}")
         return given
     if variants:
+        from botocore.config import Config
+
+        if variants[0] not in Config.OPTION_DEFAULTS:
+            raise wrong(
+                f"setting {variants[0]} needs botocore 1.23, and this is {botocore.__version__}"
+            )
+        if store.always_dual_stack:  # botocore before 1.34 makes up another name, which AWS lacks
+            variants = [name for name in variants if name != "use_dualstack_endpoint"]
+    if variants:
         return _variant(store, region, variants)
     resolver = regions.EndpointResolver(_DATA.load_data("endpoints"))
     # A region that is newer than this botocore is taken to be a commercial one, as its client does.
@@ -69,9 +78,6 @@ def _variant(store: Store, region: str, variants: list[str]) -> str:
     """Only a whole client knows the rules for FIPS and dual-stack. Ask one, without a call."""
     from botocore import config, exceptions, session
 
-    for name in variants:
-        if name not in config.Config.OPTION_DEFAULTS:
-            raise wrong(f"setting {name} needs botocore 1.23, and this is {botocore.__version__}")
     defaults = {
         name: (None, None, *rest[2:]) for name, rest in session.Session.SESSION_VARIABLES.items()
     }

@@ -6,6 +6,7 @@ import contextlib
 import json
 import logging
 import os
+import select
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -48,12 +49,24 @@ class Report:
             LOG.warning("ec2secrets: %s", failure)
 
 
+def read() -> Report:
+    try:
+        return Report(**json.loads(PATH.read_bytes()))
+    except FileNotFoundError:
+        return Report()
+    except (OSError, ValueError, TypeError):
+        return Report("failed", cause=f"cannot read {PATH}", remedy="Read cloud-init's log")
+
+
 def tell(message: str, level: int = logging.INFO) -> None:
     """Log a line and write it straight to the console: images filter and buffer standard error."""
     LOG.log(level, "ec2secrets: %s", message)
     with contextlib.suppress(OSError):
         console = os.open(CONSOLE, os.O_WRONLY | os.O_APPEND | os.O_NOCTTY | os.O_NONBLOCK)
         try:
-            os.write(console, f"ec2secrets: {message}\n".encode())
+            # A busy console is waited for, but a stuck one must not hold up the boot.
+            line = f"ec2secrets: {message}\n".encode()
+            while line and select.select([], [console], [], 1)[1]:
+                line = line[os.write(console, line) :]
         finally:
             os.close(console)

@@ -64,9 +64,20 @@ def wrong(cause: str) -> Failure:
     return Failure(cause, "Correct it under datasource: Ec2Secrets: in /etc/cloud/cloud.cfg.d")
 
 
+def refuse_misplaced(section: object, where: str) -> None:
+    """To ignore use_fips_endpoint in the wrong place would be a silent non-FIPS call."""
+    for name in _RULES:
+        if isinstance(section, dict) and name in section:
+            raise wrong(f"setting {name} has no effect {where}")
+
+
 def parse(config: Mapping[str, Any]) -> Settings:
     """Read our section of the merged configuration. No value is quoted: one may be a password."""
-    section = (config.get("datasource") or {}).get("Ec2Secrets")
+    sections = config.get("datasource") or {}
+    for title, other in sections.items():
+        if title != "Ec2Secrets" and re.fullmatch("ec2(.?secrets?)?", str(title), re.IGNORECASE):
+            refuse_misplaced(other, f"under datasource: {title}:")
+    section = sections.get("Ec2Secrets")
     if section is None:
         return Settings()
     if not isinstance(section, dict):

@@ -17,6 +17,7 @@ class Store(ABC):
     name: str  # also botocore's name for the service, and the prefix of its IAM actions
     api_version: str
     separator: str  # between the prefix and a chunk's number
+    always_dual_stack: bool  # its usual host names answer on IPv6 too
     get_action: str
     delete_action: str
     not_found: str  # the error codes for a chunk that is missing, and for one that exists
@@ -46,6 +47,7 @@ class SecretsManager(Store):
     name = "secretsmanager"
     api_version = "2017-10-17"
     separator = "-"
+    always_dual_stack = True
     get_action = "GetSecretValue"
     delete_action = "DeleteSecret"
     not_found = "ResourceNotFoundException"
@@ -71,6 +73,7 @@ class Ssm(Store):
     name = "ssm"
     api_version = "2014-11-06"
     separator = "/"
+    always_dual_stack = False
     get_action = "GetParameter"
     delete_action = "DeleteParameter"
     not_found = "ParameterNotFound"

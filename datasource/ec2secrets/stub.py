@@ -7,7 +7,6 @@ import contextlib
 import json
 import os
 import re
-from codecs import BOM_UTF8
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -30,9 +29,9 @@ class Stub(NamedTuple):
 
 def decoded(user_data: bytes) -> bytes:
     """Recent cloud-init takes base64 off user-data and older cloud-init does not, so we do."""
-    with contextlib.suppress(ValueError):
-        letters = user_data.removeprefix(BOM_UTF8).translate(None, b" \t\r\n")
-        return base64.b64decode(letters, validate=True)
+    if match := re.fullmatch(rb"(?:\xef\xbb\xbf)?([A-Za-z0-9+/=\s]*)", user_data):
+        with contextlib.suppress(ValueError):
+            return base64.b64decode(match[1].translate(None, b" \t\r\n"), validate=True)
     return user_data
 
 

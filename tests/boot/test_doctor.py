@@ -33,6 +33,11 @@ def test_a_good_image(launch, aws, release):
             "botocore 1.23",
         ),
         ("echo 'datasource: NoCloud' >/etc/cloud/ds-identify.cfg", "forces the datasource NoCloud"),
+        (f"echo 'use_fips_endpoint: true' >{LATER}", f"no effect at the top of {LATER}"),
+        (
+            f"echo 'datasource: {{Ec2Secrets: {{https_proxy: http://a:b@c}}}}' >{LATER}",
+            f"can read a proxy's password in {LATER}",
+        ),
         ("touch /etc/cloud/cloud-init.disabled", "turns cloud-init off"),
         ("rm -r /etc/ssl/certs", "trusts no CA"),
         (f"rm -r {PACKAGES}/botocore", "cannot import botocore"),

@@ -25,6 +25,7 @@ def test_endpoint_that_never_answers(launch, aws):
     boot = machine.boot()
     host = "secretsmanager.us-east-1.amazonaws.com"
     assert_failed(machine, boot, host, "gave up after 7 s", "VPC endpoint", "proxy")
+    assert 7 <= boot.report["seconds"] < 20  # it ends at the deadline, however busy the machine
     assert f"still waiting after 5 s, of at most 7 s: no answer from {host}" in boot.said[0]
 
 

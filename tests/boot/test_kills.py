@@ -53,13 +53,28 @@ def test_around_the_save(launch, aws, select, chunks_left, saved):
     assert_joined(machine, machine.boot())
 
 
-def test_later_stages_ran_without_the_payload(launch, aws):
+def test_later_stages_go_on_after_a_kill_during_the_fetch(launch, aws):
     machine = launch(samples.capa(aws))
     aws.fault = lambda call: machine.kill() or "hang"
-    machine.boot(carry_on=True)
-    assert machine.path("/var/lib/cloud/instance/sem/config_scripts_user").exists()
+    assert "running 'modules:final'" in machine.boot(carry_on=True).output
     aws.fault = lambda call: None
     assert_joined(machine, machine.boot())
+
+
+@pytest.mark.parametrize("release", ["bullseye", "forky"])
+def test_later_stages_go_on_after_a_kill_while_cloud_init_reads_the_parts(launch, aws, release):
+    killer = b"#cloud-boothook\n#!/bin/sh\n! mkdir /var/lib/killed || kill -9 $PPID\n"
+    machine = launch(samples.capa(aws, samples.multipart(samples.script("join"), killer)), release)
+    machine.boot(carry_on=True)
+    assert machine.path("/var/lib/killed").exists()
+    assert_joined(machine, machine.boot(), "join\n")
+
+
+def test_a_per_boot_script_is_private_before_cloud_init_makes_it_so(launch, aws):
+    payload = samples.multipart(("text/x-shellscript-per-boot", samples.script("x")))
+    machine, path = launch(samples.capa(aws, payload)), "/var/lib/cloud/scripts/per-boot/part-001"
+    boot = machine.boot(wrapper=f"strace -o /dev/null -P {path} -e inject=close:signal=KILL:when=1")
+    assert (boot.status, samples.CANARY in machine.read(path)) == ("killed", True)
 
 
 def test_syncs_and_rename_come_before_the_first_delete_leaves(launch, aws):

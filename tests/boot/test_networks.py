@@ -93,6 +93,7 @@ def test_certificate_for_another_host(launch, aws):
             "use_fips_endpoint",
             HOST.replace(".", "-fips.", 1),
         ),
+        ("bookworm", "secretsmanager", "us-east-1", "use_dualstack_endpoint", HOST),
         ("forky", "ssm", "us-east-1", "use_fips_endpoint", "ssm-fips.us-east-1.amazonaws.com"),
         ("trixie", "ssm", "us-east-1", "use_dualstack_endpoint", "ssm.us-east-1.api.aws"),
         (

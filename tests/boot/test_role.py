@@ -109,6 +109,11 @@ def test_refusal(launch, prepare, reason):
     assert not machine.path(CONFIG).exists()
 
 
+def test_misspelt_variable(launch):
+    done = apply_role(launch(b"", install=False), "ec2secrets_use_fips=true")
+    assert (done.returncode, "has no variable ec2secrets_use_fips" in done.stdout) == (2, True)
+
+
 def test_variables_file_keeps_the_ami_private():
     variables = json.loads((REPOSITORY / "image-builder/ec2secrets.json").read_text())
     assert (variables["ami_groups"], variables["snapshot_groups"]) == ("", "")

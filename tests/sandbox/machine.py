@@ -33,7 +33,7 @@ mkfifo /run/kill
 {wrapper} cloud-init init & stage=$!
 (read -r _ </run/kill && kill -9 $stage) &
 wait $stage
-[ $? != 137 ] || {after_kill}
+[ $? != 137 ] || {{ echo the network stage was killed; {after_kill}; }}
 cloud-init modules --mode=config
 cloud-init modules --mode=final
 hostname >/run/hostname

@@ -7,6 +7,7 @@ import functools
 import os
 import socket
 import subprocess
+import sys
 import time
 
 MAC = "06:00:00:00:00:01"
@@ -67,4 +68,4 @@ def require_sealed() -> None:
         raise RuntimeError("this thread is not inside the sealed namespace")
 
 
-_HOST = os.readlink("/proc/self/ns/net")
+_HOST = os.readlink("/proc/self/ns/net") if sys.platform == "linux" else None

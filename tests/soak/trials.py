@@ -178,9 +178,9 @@ class BootTrial(Trial):
         folder = f"/var/lib/cloud/instances/{self.imds.instance_id}/ec2secrets"
         self.machine.configure(deadline_seconds=30 if calm else 2)
         prelude = f"mkdir -p {folder}; {DISKS[disk].format(folder)}" if disk else ""
-        self.boot = self.machine.boot(prelude)
+        self.boot = self.machine.boot(prelude, carry_on=self.random.random() < 0.5)
         assert "unexpected" not in self.boot.console, self.boot
-        return self.boot.status
+        return "killed" if "stage was killed" in self.boot.output else self.boot.status
 
     def delivered(self):
         return (self.boot.status, self.machine.read(samples.JOINED)) == ("done", "joined\n")

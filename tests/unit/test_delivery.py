@@ -1,3 +1,4 @@
+import base64
 import errno
 import gzip
 import logging
@@ -57,6 +58,10 @@ def test_chunks_are_fetched_concurrently(aws, node):
 def test_chunks_of_any_size(aws, node, store):
     stub = samples.own(aws, samples.script("x"), store, size=7)
     assert bodies(node.deliver(stub)) == [samples.script("x")]
+
+
+def test_a_payload_in_base64(aws, node):
+    assert bodies(node.deliver(samples.capa(aws, base64.encodebytes(PAYLOAD)))) == [PAYLOAD]
 
 
 def test_keep(aws, node):

@@ -75,3 +75,10 @@ def test_node_config_that_nodeadm_cannot_see(cli, user_data, warned):
 def test_bad_stub(cli):
     status, _, errors = cli("inspect", "a", a=CAPA.replace(b'"12"', b'"x"'))
     assert (status, "CHUNKS must be" in errors) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "mangled", [b'"%s"' % base64.b64encode(CAPA), CAPA.decode().encode("utf-16")]
+)
+def test_a_stub_that_no_node_could_read_gets_a_warning(cli, mangled):
+    assert "warning: the user-data is " in cli("inspect", "a", a=mangled)[2]

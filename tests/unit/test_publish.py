@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import signal
+import threading
 
 import pytest
 
@@ -59,6 +60,16 @@ def test_options(cli, aws):
     assert (secret["KmsKeyId"], secret["Tags"]) == ("alias/k", [{"Key": "a", "Value": "b=c"}])
 
 
+def test_aws_region_wins_as_in_the_aws_cli(cli, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    assert stub.find(cli("publish", "a", a=SH)[1]).pointer.region == "eu-west-1"
+
+
+def test_a_part_handler_in_another_file(cli):
+    custom = samples.multipart(("text/x-mine", b"text"))
+    assert cli("publish", "a", "b", a=b"#part-handler\n", b=custom)[0] == 0
+
+
 def test_profile(cli, aws, monkeypatch, tmp_path):
     profile = b"[profile p]\nregion=us-east-1\naws_access_key_id=AKIAP\naws_secret_access_key=x\n"
     monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
@@ -88,6 +99,7 @@ def test_only_a_mark_and_line_ends_change(cli, aws, saved, expected):
         (SH.decode().encode("cp1252"), "", r"bad is not UTF-8 text \(line 2\)"),
         (b"#!/bin/sh\n".decode().encode("utf-16-le"), "", "bad is of no type .* UTF-8"),
         (b"#cloud-config\na: 1\n\tb: hunter2\n", "", r"bad is not valid YAML \(line 3\)"),
+        (b"#cloud-config\na: !!bool hunter2\n", "", "bad is not valid YAML"),
         (b"#cloud-config\n- hunter2\n", "", "bad holds no YAML mapping"),
         (b"## template: jinja\nruncmd: []", "", "bad is a Jinja template that does not go on"),
         (samples.multipart(("text/x-shellscript", b"ls")), "", "part 1 of bad is a script that"),
@@ -105,7 +117,7 @@ def test_only_a_mark_and_line_ends_change(cli, aws, saved, expected):
         (SH, "--region moon", "--region must be"),
         (SH, "--profile absent", r"profile \(absent\) could not be found"),
     ],
-    ids=range(22),
+    ids=range(23),
 )
 def test_bad_input_is_refused_before_anything_is_stored(cli, aws, content, options, message):
     status, output, errors = cli("publish", "good", "bad", *options.split(), good=SH, bad=content)
@@ -137,7 +149,7 @@ def test_a_fault_that_clears(cli, aws, store, fault):
     assert stored(aws, cli("publish", "a", "--store", store, a=THREE_CHUNKS)[1]) == THREE_CHUNKS
 
 
-@pytest.mark.parametrize("fault", ["AccessDeniedException", "lost"])
+@pytest.mark.parametrize("fault", ["AccessDeniedException", "reset"])
 def test_failure_removes_what_was_created(cli, aws, fault):
     aws.fault = lambda c: fault if c.operation == "CreateSecret" and c.name.endswith("-2") else None
     status, output, errors = cli("publish", "a", a=THREE_CHUNKS)
@@ -158,7 +170,13 @@ def test_interrupted_while_a_chunk_is_in_flight(aws, number, tmp_path):
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # in case it is ignored
     process = commands.start(aws, "publish", tmp_path / "a")
     signal.signal(signal.SIGINT, handler)
-    aws.after = lambda call: len(aws.calls) == 2 and process.send_signal(number)
+
+    def interrupt_then_act(call):
+        if len(aws.calls) == 2:
+            process.send_signal(number)
+            threading.Event().wait(0.3)
+
+    aws.fault = interrupt_then_act
     assert process.communicate(timeout=60) == (b"", b"ec2secrets: interrupted\n")
     assert (process.returncode, aws.names()) == (130, [])
 

@@ -51,3 +51,9 @@ def test_a_wrong_setting_is_named_and_not_quoted(name, value):
 def test_section_that_is_not_a_mapping():
     with pytest.raises(Failure, match="must be a mapping"):
         parse("https_proxy:http://user:hunter2@host")
+
+
+@pytest.mark.parametrize("title", ["ec2secrets", "Ec2", "EC2_Secrets"])
+def test_a_setting_under_the_wrong_title(title):
+    with pytest.raises(Failure, match=f"use_fips_endpoint has no effect under datasource: {title}"):
+        settings.parse({"datasource": {title: {"use_fips_endpoint": True}}})

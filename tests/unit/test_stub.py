@@ -124,7 +124,7 @@ def test_two_stubs():
 
 def test_stub_that_was_indented_by_a_heredoc():
     indented = b"".join(b"    " + line for line in own_stub(**FIELDS).splitlines(True))
-    with pytest.raises(Failure, match=r"the user-data .* or is indented"):
+    with pytest.raises(Failure, match=r"the user-data .* or an indented"):
         stub.find(indented)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from argparse import Namespace
@@ -34,11 +35,14 @@ class Account:
         try:
             session = botocore.session.Session(profile=arguments.profile)
             self._client = session.create_client(
-                store.name, region, endpoint_url=arguments.endpoint_url, config=config
+                store.name,
+                region or os.environ.get("AWS_REGION") or None,
+                endpoint_url=arguments.endpoint_url,
+                config=config,
             )
         except NoRegionError:
-            raise Failure("no region is set", "Give --region, or set AWS_DEFAULT_REGION") from None
-        except (BotoCoreError, ValueError) as error:
+            raise Failure("no region is set", "Give --region, or set AWS_REGION") from None
+        except (BotoCoreError, OSError, ValueError) as error:
             raise Failure(str(error), "Check your AWS configuration") from None
         self.region: str = self._client.meta.region_name
         self._client.meta.events.register("before-send", self._pace)

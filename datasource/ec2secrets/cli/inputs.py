@@ -30,12 +30,16 @@ def read(path: str) -> bytes:
     return data
 
 
-def checked(data: bytes, path: str) -> list[Part]:
-    found = parts.runnable(mime.read(data, name_of(path), gzip_layers=1))
-    if not found:
-        raise Failure(f"{name_of(path)} is empty", "Check what wrote it")
-    if stub.stubs_among(found):
-        raise Failure(f"{name_of(path)} is already a stub", "Publish the real user-data")
+def checked(files: Sequence[tuple[str, bytes]]) -> list[Part]:
+    """The parts of all the files, each given as a path and its content."""
+    found = []
+    for path, data in files:
+        own = parts.runnable(mime.read(data, name_of(path), gzip_layers=1))
+        if not own:
+            raise Failure(f"{name_of(path)} is empty", "Check what wrote it")
+        if stub.stubs_among(own):
+            raise Failure(f"{name_of(path)} is already a stub", "Publish the real user-data")
+        found += own
     has_handler = any(part.kind == parts.PART_HANDLER for part in found)
     for part in found:
         if part.kind not in parts.KNOWN and not has_handler:
@@ -46,11 +50,11 @@ def checked(data: bytes, path: str) -> list[Part]:
 
 
 def payload(paths: Sequence[str]) -> bytes:
-    if len(paths) > 1:
-        found = [part for path in paths for part in checked(read(path), path)]
+    files = [(path, read(path)) for path in paths]
+    found = checked(files)
+    if len(files) > 1:
         return compose.multipart(compose.in_order(found))
-    data = read(paths[0])
-    checked(data, paths[0])
+    data = files[0][1]
     if data.startswith(packing.GZIP_MAGIC) or headers.document_start(memoryview(data)) is not None:
         return data.removeprefix(BOM_UTF8)  # the node cleans its parts, each by its own first line
     return parts.as_if_clean(data)
@@ -68,7 +72,7 @@ def _flaw(part: Part) -> str:
         try:
             if not isinstance(yaml.safe_load(part.body), wanted):
                 return f"holds no YAML {'mapping' if wanted is dict else 'list'}"
-        except (yaml.YAMLError, ValueError, RecursionError) as error:
+        except Exception as error:  # PyYAML lets many kinds through
             mark = getattr(error, "problem_mark", None)  # the error's own text quotes the secret
             return "is not valid YAML" + (f" (line {mark.line + 1})" if mark else "")
     return ""

@@ -56,8 +56,8 @@ def _warnings(data: bytes, listed: list[parts.Part]) -> Iterator[str]:
     if len(stub.decoded(data)) > limits.STUB_BYTES:
         yield f"the user-data is over EC2's limit of {limits.STUB_BYTES:,} bytes"
     for part in listed:
-        if part.flaw:
-            yield f"{part.where} {part.flaw}"
+        if (part.flaw or part.body.strip()) and (flaw := parts.flaw_in(part)):
+            yield f"{part.where} {flaw}"
         elif part.kind == parts.NODE_CONFIG and part.nested:
             yield (
                 f"{part.where} is a nested NodeConfig, where nodeadm cannot see it. "

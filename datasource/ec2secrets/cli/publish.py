@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import base64
-import contextlib
 import os
 import re
-import signal
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .. import limits, packing, pointer, stub
 from ..errors import Failure
 from ..stores import STORES
 from . import inputs
-from .account import Account, CallFailed, progress
+from .account import Account
+from .upload import stored
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _LABELS = {"region": "--region", "prefix": "--prefix", "kms_key": "--kms-key"}
 
 
@@ -28,7 +25,7 @@ def run(arguments: Namespace) -> int:
     store, source = STORES[arguments.store], ", ".join(map(inputs.name_of, arguments.files))
     tags, prefix = _tags(arguments.tag), _prefix(arguments)
     payload = inputs.payload(arguments.files)
-    public = [part for path in arguments.public for part in inputs.checked(inputs.read(path), path)]
+    public = inputs.checked([(path, inputs.read(path)) for path in arguments.public])
     if len(payload) > limits.BYTES:
         raise packing.too_large(f"the payload from {source}", "unpacked")
     stream, digest = packing.pack(payload)
@@ -64,7 +61,7 @@ def run(arguments: Namespace) -> int:
             f"bytes, over EC2's limit of {limits.STUB_BYTES:,}",
             "Move parts from --public into the payload",
         )
-    with _stored(account, named, target.kms_key, tags):
+    with stored(account, named, target.kms_key, tags):
         _print(base64.b64encode(text) + b"\n" if arguments.base64 else text)
     return 0
 
@@ -97,55 +94,3 @@ def _print(text: bytes) -> None:
             output.write(text)
     except OSError as error:
         raise Failure(f"cannot print the stub: {error.strerror}", "Check where it goes") from None
-
-
-@contextlib.contextmanager
-def _stored(
-    account: Account, chunks: Mapping[str, bytes], kms_key: str | None, tags: dict[str, Any]
-) -> Iterator[None]:
-    """Create the chunks. If that or the block fails, remove them, and no chunk of anyone else's."""
-    created: list[str] = []
-    unsure: str | None = None  # a chunk whose creation has had no clear answer
-    handlers = {
-        n: signal.signal(n, signal.default_int_handler)
-        for n in _SIGNALS
-        if signal.getsignal(n) != signal.SIG_IGN
-    }
-    try:
-        for name in progress("storing", list(chunks)):
-            unsure = name
-            try:
-                account.store.create(account.call, name, chunks[name], kms_key, **tags)
-            except CallFailed as failure:
-                unsure = name if failure.may_have_acted else None
-                if failure.code != account.store.exists:
-                    raise
-                if not (unsure and _is_ours(account, name, chunks[name])):
-                    raise Failure(f"{name} exists already", "Choose another --prefix") from None
-            created.append(name)
-            unsure = None
-        yield
-    except BaseException:
-        for number in handlers:  # an impatient second Ctrl-C must not leave secrets behind
-            signal.signal(number, signal.SIG_IGN)
-        left = []
-        try:
-            if unsure and unsure not in created and _is_ours(account, unsure, chunks[unsure]):
-                created.append(unsure)
-        except Failure:
-            left.append(f"{unsure}, if it was created")
-        for name in [*account.remove(created), *left]:
-            print(f"ec2secrets: could not remove {name}", file=sys.stderr)
-        raise
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-
-
-def _is_ours(account: Account, name: str, chunk: bytes) -> bool:
-    try:
-        return account.store.get(account.call, name) == chunk
-    except CallFailed as failure:
-        if failure.code == account.store.not_found:
-            return False
-        raise

@@ -7,7 +7,6 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from .. import report
-from ..errors import Failure
 
 _MEANING = {
     "delivered": "cloud-init was given the payload",
@@ -18,13 +17,7 @@ _MEANING = {
 
 
 def run(arguments: Namespace) -> int:
-    try:
-        found = report.Report(**json.loads(report.PATH.read_bytes()))
-    except FileNotFoundError:
-        found = report.Report()
-    except (OSError, ValueError, TypeError):
-        found = report.Report("failed")
-        found.explain(Failure(f"cannot read {report.PATH}", "Read /var/log/cloud-init.log"))
+    found = report.read()
     print(json.dumps(asdict(found), indent=2) if arguments.json else _text(found))
     return int(found.state == "failed" or (arguments.strict and found.state == "not-run"))
 

@@ -4,6 +4,12 @@
     gather_subset: [min]
   when: ansible_facts['os_family'] is not defined
 
+- name: Refuse a misspelt variable
+  ansible.builtin.fail:
+    msg: The ec2secrets role has no variable {{ item }}. Its variables are in defaults/main.yml.
+  loop: "{{ query('ansible.builtin.varnames', '^ec2secrets_') }}"
+  when: item | regex_replace('^ec2secrets_', '') not in ec2secrets_names
+
 - name: Refuse Flatcar
   ansible.builtin.fail:
     msg: >-
