@@ -19,8 +19,7 @@ from typing import Any
 from cloudinit import sources
 from cloudinit.sources import DataSourceEc2 as ec2
 
-from . import handover, nodeadm, settings, stub
-from .delivery import Delivery
+from . import handover
 from .errors import Failure, as_failure
 from .report import Report, tell
 from .report import read as read_report
@@ -54,6 +53,9 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
             tell(f"delivered {report.prefix} from the {report.source} in {report.seconds:.2f} s")
 
     def _deliver(self, report: Report) -> bytes | None:
+        from . import nodeadm, settings, stub  # here, so that the other stages do not pay for them
+        from .delivery import Delivery
+
         nodeadm.clear()
         found = stub.find(self.userdata_raw or b"")
         if found is None:
@@ -66,7 +68,7 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
         delivery = Delivery(found.pointer, state, options, self.metadata_address, report)
         with contextlib.closing(delivery):
             payload = delivery.payload()  # saved and synced, when this returns
-            user_data = handover.user_data(found, payload)
+            user_data = found.replaced_by(payload)
             handover.rearm(instance, Path(self.paths.get_cpath("sem")))
             nodeadm.write(payload)
             delivery.delete()

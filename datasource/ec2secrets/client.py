@@ -8,6 +8,7 @@ from typing import Any
 
 from .errors import Failure, Transient
 from .pointer import Pointer
+from .retry import in_background
 from .role import Role
 from .settings import Settings
 from .stores import STORES
@@ -25,7 +26,9 @@ class Client:
         self._pointer = pointer
         self._store = STORES[pointer.store]
         self._role = Role(metadata_address)
-        self._role.prefetch()
+        # The keys and the CAs arrive on other threads while botocore loads.
+        in_background(self._role.get)  # if this fails, the first call meets the fault itself
+        context = in_background(lambda: trust(settings.ca_bundle))
         # Loading makes many objects and no garbage, so collecting meanwhile is wasted time.
         collecting = gc.isenabled()
         gc.disable()
@@ -45,7 +48,7 @@ class Client:
             url,
             f"Give the subnet a VPC endpoint for {self._store.name} or a route out, or set a proxy "
             "in https_proxy",
-            trust(settings.ca_bundle),
+            context.result(),
             proxy_for(url, settings.https_proxy),
         )
 

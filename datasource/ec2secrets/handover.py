@@ -1,13 +1,10 @@
-"""Give a payload to cloud-init so that it takes full effect, and stays private."""
+"""Prepare cloud-init's own state, so that a payload takes full effect, once, and stays private."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from . import compose, files, state
-from .parts import BOOTHOOK, CLOUD_CONFIG, NODE_CONFIG, Part
-from .stub import Stub
+from . import files, state
 
 # The user-data of a failed boot. An exception would end the stage before the SSH key is installed.
 # A failing bootcmd makes the status an error and lets the other modules run.
@@ -18,18 +15,6 @@ bootcmd:
 # For the stages that follow a killed network stage. They would run half of the payload, and the
 # next boot all of it.
 NO_LATER_MODULES: dict[str, list[str]] = {"cloud_config_modules": [], "cloud_final_modules": []}
-
-
-def user_data(stub: Stub, payload: Sequence[Part]) -> bytes:
-    """Put the payload where the stub stood."""
-    before, middle, after = (
-        [part for part in parts if part.kind != NODE_CONFIG]
-        for parts in (stub.before, payload, stub.after)
-    )
-    everything = before + middle + after
-    if any(part.kind not in (CLOUD_CONFIG, BOOTHOOK) for part in before + after):
-        everything = compose.in_order(everything)  # there may be public scripts to keep in order
-    return compose.user_data(everything)
 
 
 def protect(instance: Path, shared_scripts: Path) -> None:

@@ -6,6 +6,8 @@ takes profiles, endpoints and credentials from the environment and ~/.aws.
 
 from __future__ import annotations
 
+import gzip
+import json
 import logging
 import os
 from typing import Any
@@ -23,13 +25,28 @@ from .transport import Reply
 # never undone, since a worker that was left behind at the deadline may still get its reply.
 logging.getLogger("botocore").setLevel(logging.CRITICAL + 1)
 
-_DATA = loaders.Loader([loaders.Loader.BUILTIN_DATA_PATH], include_default_search_paths=False)
+
+class _PlainJson(loaders.JSONFileLoader):
+    """botocore's own reader builds OrderedDicts, which takes over twice as long."""
+
+    def load_file(self, file_path: str) -> Any:
+        for suffix, opener in ((".json", open), (".json.gz", gzip.open)):
+            if os.path.isfile(file_path + suffix):
+                with opener(file_path + suffix, "rb") as file:
+                    return json.load(file)
+        return super().load_file(file_path)
+
+
+def _data() -> Any:
+    """botocore's own data files, and none from ~/.aws. No loader is kept, so its cache is freed."""
+    builtin = [loaders.Loader.BUILTIN_DATA_PATH]
+    return loaders.Loader(builtin, _PlainJson(), include_default_search_paths=False)
 
 
 class Protocol:
     def __init__(self, store: Store, region: str, url: str) -> None:
         self._store, self._region, self._url = store, region, url.rstrip("/") + "/"
-        description = _DATA.load_data(f"{store.name}/{store.api_version}/service-2")
+        description = _data().load_data(f"{store.name}/{store.api_version}/service-2")
         self._model = model.ServiceModel(description, store.name)
 
     def request(
@@ -66,7 +83,7 @@ def endpoint(store: Store, region: str, settings: Settings, from_stub: str | Non
             variants = [name for name in variants if name != "use_dualstack_endpoint"]
     if variants:
         return _variant(store, region, variants)
-    resolver = regions.EndpointResolver(_DATA.load_data("endpoints"))
+    resolver = regions.EndpointResolver(_data().load_data("endpoints"))
     # A region that is newer than this botocore is taken to be a commercial one, as its client does.
     found = resolver.construct_endpoint(store.name, region) or resolver.construct_endpoint(
         store.name, region, "aws"
@@ -85,7 +102,7 @@ def _variant(store: Store, region: str, variants: list[str]) -> str:
         defaults[name] = (None, None, os.devnull, None)
     defaults["ignore_configured_endpoint_urls"] = (None, None, True, None)
     isolated = session.Session(defaults)
-    isolated.register_component("data_loader", _DATA)
+    isolated.register_component("data_loader", _data())
     isolated.set_credentials("unused", "unused")
     options = config.Config(
         signature_version="v4", parameter_validation=False, **dict.fromkeys(variants, True)

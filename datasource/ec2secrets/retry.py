@@ -7,6 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 from typing import Callable, Generic, TypeVar
 
 from .errors import Failure, Transient, as_failure
@@ -27,6 +28,24 @@ def pauses(uniform: Callable[[float, float], float] = random.uniform) -> Iterato
     while True:
         yield uniform(ceiling / 4, ceiling)
         ceiling = min(2 * ceiling, 3.0)
+
+
+def in_background(task: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's threads, this one cannot keep the process alive if it is stuck."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(task())
+        except Exception as error:
+            future.set_exception(error)
+
+    usual = threading.stack_size(1 << 20)  # at 8 MiB each, the workers could exceed a memory cap
+    try:
+        threading.Thread(target=run, daemon=True).start()
+    finally:
+        threading.stack_size(usual)
+    return future
 
 
 class Batch(Generic[T]):
@@ -55,7 +74,8 @@ class Batch(Generic[T]):
         No socket timeout bounds a name lookup or a reply that trickles in. So this thread only
         keeps time, and it leaves behind any worker that is stuck.
         """
-        self._start_workers()
+        for _ in range(min(WORKERS, self._total)):
+            in_background(self._work)
         wake = FIRST_NOTICE_SECONDS
         while self._total and not self._over.wait(started + min(wake, seconds) - time.monotonic()):
             with self._lock:
@@ -69,14 +89,6 @@ class Batch(Generic[T]):
             wake += NOTICE_SECONDS
         if self._fatal:
             raise self._fatal
-
-    def _start_workers(self) -> None:
-        usual = threading.stack_size(1 << 20)  # at 8 MiB each, they could exceed a memory cap
-        try:
-            for _ in range(min(WORKERS, self._total)):
-                threading.Thread(target=self._work, daemon=True).start()
-        finally:
-            threading.stack_size(usual)
 
     def _work(self) -> None:
         while True:

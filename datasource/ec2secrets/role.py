@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import re
 import threading
 from typing import NamedTuple
 
-from .errors import Failure, Transient
+from .errors import Transient
 from .transport import Transport
 
 _ROLES = "/latest/meta-data/iam/security-credentials/"
@@ -30,15 +29,6 @@ class Role:
         with self._lock:
             keys = self.keys = self.keys or self._fetch()
             return keys
-
-    def prefetch(self) -> None:
-        """Fetch in the background. If that fails, the next get() meets the fault itself."""
-
-        def quietly() -> None:
-            with contextlib.suppress(Failure):
-                self.get()
-
-        threading.Thread(target=quietly, daemon=True).start()
 
     def _fetch(self) -> Keys:
         try:

@@ -7,10 +7,13 @@ import hashlib
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from . import files
 from .errors import Failure
-from .pointer import Pointer
+
+if TYPE_CHECKING:
+    from .pointer import Pointer
 
 VERSION = 1
 FOLDER = "ec2secrets"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from . import capa, compose, mime, pointer
 from .errors import Failure
-from .parts import BOOTHOOK, Part, runnable
+from .parts import BOOTHOOK, CLOUD_CONFIG, NODE_CONFIG, Part, runnable
 from .pointer import Pointer
 
 VERSION = 1
@@ -25,6 +25,14 @@ class Stub(NamedTuple):
     pointer: Pointer
     before: list[Part]  # the public parts on each side of it
     after: list[Part]
+
+    def replaced_by(self, payload: Sequence[Part]) -> bytes:
+        """The user-data for cloud-init: the payload where the stub stood, and no NodeConfig."""
+        public = {part.kind for part in self.before + self.after}
+        everything = [p for p in (*self.before, *payload, *self.after) if p.kind != NODE_CONFIG]
+        if public - {CLOUD_CONFIG, BOOTHOOK, NODE_CONFIG}:  # there may be scripts to keep in order
+            everything = compose.in_order(everything)
+        return compose.user_data(everything)
 
 
 def decoded(user_data: bytes) -> bytes:

@@ -66,7 +66,7 @@ def main():
     parser.add_argument("--pairs", type=int, default=60)
     parser.add_argument("--plot", default=REPOSITORY / "docs/figures.png")
     options = parser.parse_args()
-    few = max(1, options.pairs // 8)
+    few = max(1, options.pairs // 12)
     with contextlib.closing(Arms()) as arms:
         medians = {chunks: speed(arms, chunks, options.pairs) for chunks in TARGETS}
         print("Growth, over stock Ec2")

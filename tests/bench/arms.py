@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import shutil
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ _STAGES = """
 rm -rf /var/lib/cloud /var/log/cloud-init*; sync
 start=$(date +%s%N)
 cloud-init init --local >/dev/null 2>&1
-time -f %M -o /run/peak cloud-init init >/dev/null 2>&1 || exit
+/etc/time -f %M -o /run/peak cloud-init init >/dev/null 2>&1 || exit
 echo $(($(date +%s%N) - start)) $(cat /run/peak)
 """
 _LOOP = """
@@ -41,16 +42,18 @@ class Arms:
         self.cloud = Cloud(Memory())
         self.aws = self.cloud.aws
         self.aws.latency = LATENCY
-        self.stock, self.ours = (Machine(self.cloud, "bench", install=x) for x in (False, True))
+        self.stock, self.ours = (Machine(self.cloud, install=x) for x in (False, True))
+        self.tools = Machine(self.cloud, "bench", install=False)  # trixie, with the AWS CLI
         for machine in (self.stock, self.ours):
             # Making users and host keys costs both sides the same, and is most of the noise.
             machine.write("/etc/cloud/cloud.cfg.d/20_bench.cfg", "cloud_init_modules: [bootcmd]\n")
+            shutil.copy(self.tools.root / "usr/bin/time", machine.path("/etc/time"))
         self.ours.run(f"python3 -m compileall -q {PACKAGES}/ec2secrets")  # as the role does
         self.stock.write("/root/floor.py", Path(__file__).with_name("floor.py").read_text())
         self._streams = {}
 
     def close(self):
-        for thing in (self.stock, self.ours, self.cloud):
+        for thing in (self.stock, self.ours, self.tools, self.cloud):
             thing.close()
 
     def store(self, payload, size=None):
@@ -78,7 +81,7 @@ class Arms:
     def loop(self, payload) -> float:
         self.store(payload)
         script = _LOOP.format(imds=self.cloud.imds.url, names=" ".join(self.aws.names()))
-        seconds = int(self.stock.run(script).stdout) / 1e9
+        seconds = int(self.tools.run(script).stdout) / 1e9
         assert self.aws.names() == []
         return seconds
 

@@ -38,7 +38,8 @@ class Imds:
             "vpc-id": "vpc-0123",
         }
         keys = {"AccessKeyId": self.access_key, "SecretAccessKey": SECRET_KEY}
-        role = json.dumps({"Code": "Success", **keys, "Token": SESSION_TOKEN})
+        keys |= {"Token": SESSION_TOKEN, "Expiration": "2100-01-01T00:00:00Z"}
+        role = json.dumps({"Code": "Success", **keys})
         return {
             "user-data": self.user_data or None,
             "dynamic": {"instance-identity": {"document": json.dumps(identity)}},

@@ -16,7 +16,7 @@ def script(word, name=""):
 
 def order(before, payload):
     """The scripts, in the order of the names that cloud-init gives them."""
-    message = email.message_from_bytes(handover.user_data(Stub(None, before, []), payload))
+    message = email.message_from_bytes(Stub(None, before, []).replaced_by(payload))
     named = {
         part.get_filename(f"part-{number:03d}"): part.get_payload()[2:]
         for number, part in enumerate(message.get_payload(), 1)
