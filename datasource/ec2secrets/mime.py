@@ -19,7 +19,6 @@ from .parts import Part
 _UNTYPED = {
     "text/plain",
     "text/x-not-multipart",
-    "message/rfc822",
     *(f"application/{name}" for name in ("gzip", "gzip-compressed", "gzipped", "x-compress")),
     *(f"application/x-{name}" for name in ("compressed", "gunzip", "gzip", "gzip-compressed")),
 }
@@ -146,7 +145,7 @@ def _open(head: headers.Head, data: memoryview) -> tuple[str, memoryview]:
         raise _Flaw(f"is over the limit of {limits.MIME_HEADER_BYTES >> 10} KiB of headers")
     if re.search(rb"\r[^\r\n]", data[: head.size]):
         raise _Flaw(parts.LONE_CR)
-    kinds = head.media_types() - _UNTYPED
+    kinds = {kind for kind in head.media_types() - _UNTYPED if not kind.startswith("message/")}
     if len(kinds) > 1:
         raise _Flaw("has Content-Type headers that disagree")
     kind = kinds.pop() if kinds else ""

@@ -93,7 +93,7 @@ def test_doctor_fails_the_build(launch):
             "Amazon Linux 2's cloud-init runs on Python 2",
         ),
         (
-            "printf 'ID=flatcar\\nNAME=\"Flatcar\"\\n' >/etc/os-release; rm /etc/debian_version",
+            "printf 'NAME=\"Flatcar\"\\nID=flatcar\\n' >/etc/os-release; rm /etc/debian_version",
             "Flatcar boots with Ignition",
         ),
         ("rm /usr/bin/cloud-init", "needs the distribution's cloud-init"),

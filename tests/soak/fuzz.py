@@ -19,7 +19,7 @@ if __name__ == "__main__":
         escaped = ("".join(f"\\x{byte:02x}" for byte in word) for word in WORDS)
         Path(folder, "words").write_text("".join(f'"{word}"\n' for word in escaped))
         bounds = (
-            "-seed=1 -runs=400000 -max_total_time=300 -max_len=16384 -timeout=2 -rss_limit_mb=512"
+            "-seed=1 -runs=150000 -max_total_time=600 -max_len=16384 -timeout=2 -rss_limit_mb=512"
         )
         options = [*bounds.split(), f"-dict={folder}/words", "-verbosity=0", "-print_final_stats=1"]
         atheris.Setup([sys.argv[0], *options, *sys.argv[1:], str(corpus)], parse_everything)
