@@ -1,8 +1,10 @@
 """make soak"""
 
 import argparse
+import multiprocessing
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from tests.sandbox import network
 from tests.soak import fleet, trials
@@ -10,7 +12,7 @@ from tests.soak import fleet, trials
 
 def run(title, trial, seeds, at_once):
     seen = Counter()
-    pool = ThreadPoolExecutor(at_once)
+    pool = ProcessPoolExecutor(at_once, multiprocessing.get_context("spawn"))
     try:
         for number, faults in enumerate(pool.map(trial, seeds), 1):
             seen += faults
@@ -37,7 +39,7 @@ def main():
 
     seeds = range(options.seed, options.seed + options.processes)
     try:
-        run("delete before save", lambda seed: trials.in_a_process(seed, True), seeds, 4)
+        run("delete before save", partial(trials.in_a_process, delete_first=True), seeds, 4)
     except AssertionError as error:
         if "the payload is lost" not in str(error):
             raise
@@ -46,7 +48,7 @@ def main():
         raise SystemExit("The soak did not notice delete being moved before save.")
 
     run("deliveries in a process", trials.in_a_process, seeds, 4)
-    run("whole boots", trials.in_a_boot, range(seeds.stop, seeds.stop + options.boots), 1)
+    run("whole boots", trials.in_a_boot, range(seeds.stop, seeds.stop + options.boots), 2)
     print(f"{len(seeds) + options.boots} deliveries: none lost, none leaked, all delivered.")
 
 
