@@ -63,7 +63,7 @@ def script(size):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--pairs", type=int, default=60)
+    parser.add_argument("--pairs", type=int, default=50)
     parser.add_argument("--plot", default=REPOSITORY / "docs/figures.png")
     options = parser.parse_args()
     few = max(1, options.pairs // 12)
