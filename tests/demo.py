@@ -1,5 +1,6 @@
 """make demo: one CAPA stub, booted by stock cloud-init and then with ec2secrets."""
 
+import json
 import re
 import textwrap
 
@@ -20,11 +21,12 @@ def boot(cloud, title, **options):
         result = machine.boot()
         stages = re.findall(r"running '([\w:-]+)'", result.output)
         show("Stages that ran, so any restart would show", ", ".join(stages))
-        show("Console", *result.said, *(line.split(": ", 1)[1] for line in result.warnings))
+        show("What ec2secrets said on the console", *result.said)
         listing = "stat -c '%A %U %6s %n' /etc/kubernetes/pki/* /run/kubeadm/* 2>/dev/null"
         show("Files that the payload wrote", machine.run(listing, check=False).stdout)
         show("Each run of the join command", joined := machine.read(samples.JOINED))
-        show("cloud-init status", f"status: {result.status}")
+        errors = json.loads(machine.read("/var/lib/cloud/data/status.json"))["v1"]["init"]["errors"]
+        show("cloud-init status", f"status: {result.status}", *errors)
         if result.report:
             show("ec2secrets status", machine.run("python3 -m ec2secrets status").stdout)
         show("Secrets afterwards", *cloud.aws.names())

@@ -68,7 +68,8 @@ def main():
     options = parser.parse_args()
     few = max(1, options.pairs // 12)
     with contextlib.closing(Arms()) as arms:
-        medians = {chunks: speed(arms, chunks, options.pairs) for chunks in TARGETS}
+        # Both sizes have the same noise, and at two chunks the figure is smaller.
+        medians = {n: speed(arms, n, options.pairs * (3 if n == 2 else 1)) for n in TARGETS}
         print("Growth, over stock Ec2")
         points = [growth(arms, "200 chunks of 7,000", script(1_835_000), 7000, few)]
         points += [growth(arms, f"{n} MiB", script(n << 20), 49152, few) for n in (4, 8, 16)]
