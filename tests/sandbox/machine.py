@@ -15,6 +15,7 @@ from pathlib import Path
 
 from . import CACHE, REPOSITORY, leaks, network, roots, tls
 
+PACKAGE = REPOSITORY / "datasource/ec2secrets"
 PACKAGES = "/usr/lib/python3/dist-packages"
 CONFIG = "/etc/cloud/cloud.cfg.d/99_ec2secrets.cfg"
 LOG = "/var/log/cloud-init.log"
@@ -65,7 +66,9 @@ class Boot:
 
 
 class Machine:
-    def __init__(self, cloud, release="trixie", *, install=True, trust=True, **settings):
+    def __init__(
+        self, cloud, release="trixie", *, install=True, package=PACKAGE, trust=True, **settings
+    ):
         self.cloud, self.root = cloud, roots.path(release)
         (CACHE / "machines").mkdir(exist_ok=True)
         self.folder = Path(tempfile.mkdtemp(dir=CACHE / "machines"))  # which only root may enter
@@ -83,14 +86,16 @@ class Machine:
             self.write(bundle, (self.root / bundle[1:]).read_text() + authority.pem)
             self.write(f"/etc/ssl/certs/{authority.subject_hash}.0", authority.pem)
         if install:
-            shutil.copytree(
-                REPOSITORY / "datasource/ec2secrets",
-                self.path(f"{PACKAGES}/ec2secrets"),
-                ignore=shutil.ignore_patterns("__pycache__"),
-            )
+            self.install(package)
             self.configure(**settings)
         else:
             self.write("/etc/cloud/cloud.cfg.d/90_dpkg.cfg", "datasource_list: [ Ec2 ]\n")
+
+    def install(self, package=PACKAGE):
+        """Put a copy of the package in the guest, in place of any that is there."""
+        target = self.path(f"{PACKAGES}/ec2secrets")
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree(package, target, ignore=shutil.ignore_patterns("__pycache__"))
 
     def find_metadata_at(self, url):
         source = {"Ec2": {"metadata_urls": [url], "max_wait": 10, "timeout": 5}}
