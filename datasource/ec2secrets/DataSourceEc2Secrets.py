@@ -19,11 +19,11 @@ from typing import Any
 from cloudinit import sources
 from cloudinit.sources import DataSourceEc2 as ec2
 
-from . import handover
 from .errors import Failure, as_failure
+from .node import handover
+from .node.state import State
 from .report import Report, tell
 from .report import read as read_report
-from .state import State
 
 _UNFINISHED = Failure(
     "delivery has not finished: it is still waiting, or it was killed",
@@ -53,8 +53,10 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
             tell(f"delivered {report.prefix} from the {report.source} in {report.seconds:.2f} s")
 
     def _deliver(self, report: Report) -> bytes | None:
-        from . import nodeadm, settings, stub  # here, so that the other stages do not pay for them
-        from .delivery import Delivery
+        from . import settings
+        from .node import nodeadm
+        from .node.delivery import Delivery
+        from .stubs import stub  # here, so that the other stages do not pay for them
 
         nodeadm.clear()
         found = stub.find(self.userdata_raw or b"")

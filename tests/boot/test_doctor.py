@@ -40,7 +40,7 @@ def test_a_good_image(launch, aws, release):
         ),
         ("touch /etc/cloud/cloud-init.disabled", "turns cloud-init off"),
         ("rm -r /etc/ssl/certs", "trusts no CA"),
-        (f"rm {PACKAGES}/ec2secrets/mime.py", "unexpected ImportError at "),
+        (f"rm {PACKAGES}/ec2secrets/userdata/mime.py", "unexpected ImportError at "),
         (f"rm -r {PACKAGES}/botocore", "cannot import botocore"),
         (f"sed -i 's/20.4.1/19.4/' {PACKAGES}/cloudinit/version.py", "older than 20.4"),
         (f"mv {PACKAGES}/ec2secrets /opt; export PYTHONPATH=/opt", "cannot import ec2secrets"),

@@ -4,10 +4,10 @@ import pytest
 import yaml
 
 from tests.boot.checks import assert_joined
-from tests.sandbox import REPOSITORY, samples
+from tests.sandbox import REPOSITORY, released, samples
 from tests.sandbox.ansible import apply_role
 from tests.sandbox.leaks import PROXY_PASSWORD
-from tests.sandbox.machine import CONFIG, PACKAGES
+from tests.sandbox.machine import CONFIG, PACKAGE, PACKAGES
 
 DROP_IN = "/etc/systemd/system/nodeadm-run.service.d/ec2secrets.conf"
 REMOVE_BOTO = "dpkg -r python3-boto3 python3-s3transfer python3-botocore"
@@ -17,9 +17,14 @@ def settings(machine):
     return yaml.safe_load(machine.read(CONFIG))["datasource"]["Ec2Secrets"]
 
 
+def sources(package):
+    return {path.relative_to(package): path.read_bytes() for path in package.rglob("*.py")}
+
+
 def test_from_a_clone_over_image_builders_own_datasource(launch, aws):
     machine = launch(samples.capa(aws), "bullseye", install=False)
     machine.write("/etc/cloud/cloud.cfg.d/90_dpkg.cfg", "datasource_list: [ Ec2Kubernetes ]\n")
+    machine.install(released.package())  # none of whose files may be left
     variables = "ec2secrets_deadline_seconds=45 ec2secrets_use_fips_endpoint=false https_proxy=http://localhost:9"
     first = apply_role(machine, variables)
     assert first.returncode == 0, first.stdout
@@ -33,8 +38,8 @@ def test_from_a_clone_over_image_builders_own_datasource(launch, aws):
     }
     assert machine.path(CONFIG).stat().st_mode & 0o777 == 0o644
     package = machine.path(f"{PACKAGES}/ec2secrets")
-    sources = len(list((REPOSITORY / "datasource").rglob("*.py")))
-    assert len(list(package.rglob("*.py"))) == len(list(package.rglob("*.pyc"))) == sources
+    assert sources(package) == sources(PACKAGE)
+    assert len(list(package.rglob("*.pyc"))) == len(sources(PACKAGE))
     assert not machine.path(DROP_IN).exists()
     assert " changed=0 " in apply_role(machine, variables).stdout
 

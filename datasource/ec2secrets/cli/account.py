@@ -13,8 +13,8 @@ import botocore.config
 import botocore.session
 from botocore.exceptions import BotoCoreError, ClientError, NoRegionError
 
+from ..aws.stores import Store
 from ..errors import Failure
-from ..stores import Store
 
 
 class CallFailed(Failure):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 
-from .. import stub
+from ..aws.stores import STORES
 from ..errors import Failure
-from ..stores import STORES
+from ..stubs import stub
 from . import inputs
 from .account import Account
 

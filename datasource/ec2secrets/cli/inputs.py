@@ -8,9 +8,11 @@ from collections.abc import Sequence
 
 import yaml
 
-from .. import compose, headers, limits, mime, packing, parts, stub
+from .. import limits
 from ..errors import Failure
-from ..parts import Part
+from ..stubs import packing, stub
+from ..userdata import compose, headers, mime, parts
+from ..userdata.parts import Part
 
 _CORRECT = "Correct it and publish it again"
 

@@ -7,9 +7,11 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
-from .. import capa, limits, parts, stub
+from .. import limits
 from ..errors import Failure
-from ..pointer import Pointer
+from ..stubs import capa, stub
+from ..stubs.pointer import Pointer
+from ..userdata import parts
 from . import inputs, policy
 
 

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
+from ..aws.stores import STORES
 from ..errors import Failure
-from ..stores import STORES
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..pointer import Pointer
-from ..stores import STORES
+from ..aws.stores import STORES
+from ..stubs.pointer import Pointer
 
 _PARTITIONS = {
     "cn-": "aws-cn",

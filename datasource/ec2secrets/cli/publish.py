@@ -9,9 +9,10 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from .. import limits, packing, pointer, stub
+from .. import limits
+from ..aws.stores import STORES
 from ..errors import Failure
-from ..stores import STORES
+from ..stubs import packing, pointer, stub
 from . import inputs
 from .account import Account
 from .upload import stored

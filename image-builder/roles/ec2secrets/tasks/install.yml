@@ -1,26 +1,16 @@
 ---
-- name: Create the package's folders, beside cloud-init's
-  ansible.builtin.file:
-    path: "{{ ec2secrets_package }}{{ item }}"
-    state: directory
-    owner: root
-    group: root
-    mode: "0755"
-  loop: ["", /cli, /boothook]
-
-- name: Copy the package
-  ansible.builtin.copy:
-    src: "{{ item }}"
-    dest: "{{ ec2secrets_package }}/{{ item | regex_replace('^.*?/((cli/|boothook/)?[^/]+)$', '\\1') }}"
-    owner: root
-    group: root
-    mode: "0644"
-  with_fileglob:
-    - "{{ ec2secrets_source }}/*.py"
-    - "{{ ec2secrets_source }}/cli/*.py"
-    - "{{ ec2secrets_source }}/boothook/*.sh"
-  loop_control:
-    label: "{{ item | basename }}"
+- name: Copy the package, beside cloud-init's
+  ansible.builtin.command:
+    argv: "{{ ec2secrets_python.split() + ['-I', '-c', _ec2secrets_script, ec2secrets_package] }}"
+    stdin: "{{ dict(_ec2secrets_names | zip(_ec2secrets_texts)) | to_json }}"
+  vars:
+    _ec2secrets_script: "{{ lookup('ansible.builtin.file', 'copy_package.py') }}"
+    _ec2secrets_listing: cd {{ ec2secrets_source | quote }} && find -L . -name '*.py' -o -name '*.sh'
+    _ec2secrets_names: "{{ query('ansible.builtin.lines', _ec2secrets_listing) }}"
+    _ec2secrets_paths: "{{ [ec2secrets_source] | product(_ec2secrets_names) | map('path_join') }}"
+    _ec2secrets_texts: "{{ query('ansible.builtin.file', *_ec2secrets_paths, rstrip=false) }}"
+  register: ec2secrets_copied
+  changed_when: ec2secrets_copied.stdout != ""
 
 - name: Byte-compile it, so that the first boot does not have to
   ansible.builtin.shell: umask 022 && {{ ec2secrets_python }} -I -m compileall {{ ec2secrets_package | quote }}

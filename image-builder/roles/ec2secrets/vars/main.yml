@@ -10,5 +10,5 @@ ec2secrets_names: >-
   {{
     'deadline_seconds endpoint_url use_fips_endpoint use_dualstack_endpoint https_proxy ca_bundle
     source python found package has_password names
-    shebang version probe compiled nodeadm'.split()
+    shebang version probe copied compiled nodeadm'.split()
   }}

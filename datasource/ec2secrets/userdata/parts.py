@@ -7,7 +7,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .errors import Failure
+from ..errors import Failure
 
 SCRIPT = "text/x-shellscript"
 CLOUD_CONFIG = "text/cloud-config"

@@ -8,7 +8,9 @@ import re
 from codecs import BOM_UTF8
 from itertools import chain
 
-from . import headers, limits, packing, parts
+from .. import limits
+from ..stubs import packing
+from . import headers, parts
 
 # Types that say nothing about the content, so its first bytes must.
 _UNTYPED = {

@@ -16,8 +16,8 @@ from typing import NamedTuple
 from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from . import settings
-from .errors import Failure, Transient
+from .. import settings
+from ..errors import Failure, Transient
 
 TIMEOUT_SECONDS = 5  # for connecting, and for each read
 _REPLY_BYTES = 256 * 1024  # well above the largest secret, in base64

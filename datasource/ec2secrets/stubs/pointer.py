@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from . import limits
-from .errors import Failure
-from .settings import ENDPOINT_FORM, is_endpoint
-from .stores import STORES
+from .. import limits
+from ..aws.stores import STORES
+from ..errors import Failure
+from ..settings import ENDPOINT_FORM, is_endpoint
 
 
 class Pointer(NamedTuple):

@@ -10,9 +10,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from . import capa, compose, mime, pointer
-from .errors import Failure
-from .parts import BOOTHOOK, CLOUD_CONFIG, NODE_CONFIG, Part, runnable
+from ..errors import Failure
+from ..userdata import compose, mime
+from ..userdata.parts import BOOTHOOK, CLOUD_CONFIG, NODE_CONFIG, Part, runnable
+from . import capa, pointer
 from .pointer import Pointer
 
 VERSION = 1
@@ -106,5 +107,7 @@ def write(target: Pointer, public: Sequence[Part] = ()) -> bytes:
 
 
 def _boothook(name: str) -> str:
-    with open(os.path.join(os.path.dirname(__file__), "boothook", name), encoding="utf-8") as file:
+    with open(
+        os.path.join(os.path.dirname(__file__), "..", "boothook", name), encoding="utf-8"
+    ) as file:
         return file.read()

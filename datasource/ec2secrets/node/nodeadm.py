@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import files
-from .parts import NODE_CONFIG, Part
+from .. import files
+from ..userdata.parts import NODE_CONFIG, Part
 
 FOLDER = Path("/etc/eks/nodeadm.d")
 

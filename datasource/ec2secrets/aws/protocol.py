@@ -16,8 +16,8 @@ from urllib.parse import urlsplit
 import botocore
 from botocore import auth, awsrequest, loaders, model, parsers, regions, serialize
 
+from ..settings import Settings, wrong
 from .role import Keys
-from .settings import Settings, wrong
 from .stores import Store
 from .transport import Reply
 

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from . import files
-from .errors import Failure
+from .. import files
+from ..errors import Failure
 
 if TYPE_CHECKING:
-    from .pointer import Pointer
+    from ..stubs.pointer import Pointer
 
 VERSION = 1
 FOLDER = "ec2secrets"

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from ..userdata.parts import INCLUDE, Part
 from . import pointer
-from .parts import INCLUDE, Part
 
 _FILE = b"/etc/secret-userdata.txt"
 _VARIABLES = {"region": "REGION", "prefix": "SECRET_PREFIX", "chunks": "CHUNKS"}

@@ -6,11 +6,11 @@ import gc
 import re
 from typing import Any
 
-from .errors import Failure, Transient
-from .pointer import Pointer
+from ..errors import Failure, Transient
+from ..settings import Settings
+from ..stubs.pointer import Pointer
 from .retry import in_background
 from .role import Role
-from .settings import Settings
 from .stores import STORES
 from .transport import Transport, proxy_for, trust
 

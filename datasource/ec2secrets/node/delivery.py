@@ -7,17 +7,19 @@ import time
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from . import files, limits, mime, packing, parts, stub
-from .errors import Failure, as_failure
-from .pointer import Pointer
-from .report import Report, tell
-from .retry import Batch
-from .settings import Settings
+from .. import files, limits
+from ..aws.retry import Batch
+from ..aws.stores import STORES
+from ..errors import Failure, as_failure
+from ..report import Report, tell
+from ..settings import Settings
+from ..stubs import packing, stub
+from ..stubs.pointer import Pointer
+from ..userdata import mime, parts
 from .state import State
-from .stores import STORES
 
 if TYPE_CHECKING:
-    from .client import Client
+    from ..aws.client import Client
 
 DELETE_SECONDS = 10
 
@@ -99,7 +101,7 @@ class Delivery:
 
     @cached_property
     def _client(self) -> Client:
-        from .client import Client  # a boot that calls no store never loads this
+        from ..aws.client import Client  # a boot that calls no store never loads this
 
         return Client(self._pointer, self._settings, self._metadata_address)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from . import limits
+from .. import limits
 
 _LINE = re.compile(rb"([A-Za-z][\w-]*):(.*(?:\n[ \t]+[^\s#].*)*)(?:\n|\Z)")
 _BLANK = re.compile(rb"[ \t]*\r?\n|\s*\Z")

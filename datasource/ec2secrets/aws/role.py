@@ -7,7 +7,7 @@ import re
 import threading
 from typing import NamedTuple
 
-from .errors import Transient
+from ..errors import Transient
 from .transport import Transport
 
 _ROLES = "/latest/meta-data/iam/security-credentials/"

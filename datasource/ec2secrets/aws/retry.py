@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from typing import Callable, Generic, TypeVar
 
-from .errors import Failure, Transient, as_failure
+from ..errors import Failure, Transient, as_failure
 
 WORKERS = 24
 FIRST_NOTICE_SECONDS = 5.0

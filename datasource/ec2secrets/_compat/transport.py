@@ -1,0 +1,5 @@
+import sys
+
+from ec2secrets.aws import transport
+
+sys.modules[__name__] = transport

@@ -1,0 +1,1 @@
+"""The node's calls to the metadata service and the two stores."""

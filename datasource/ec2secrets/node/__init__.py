@@ -1,0 +1,1 @@
+"""One boot of a node. Start reading at boot.py."""

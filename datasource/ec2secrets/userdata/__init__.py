@@ -1,0 +1,1 @@
+"""User-data as a list of parts: reading it, repairing it, and writing it again."""
