@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from tests.sandbox.cloud import Cloud
 from tests.sandbox.machine import Machine
+from tests.sandbox.node import move_machine_to
 from tests.sandbox.roots import RELEASES
 
 pytest.register_assert_rewrite("tests.boot.checks")
@@ -28,6 +29,14 @@ def no_real_aws(monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "unused")
     monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+
+
+@pytest.fixture(autouse=True)
+def console(monkeypatch, tmp_path_factory):
+    """The console of a node that runs in this process."""
+    folder = tmp_path_factory.mktemp("machine")
+    move_machine_to(folder, monkeypatch.setattr)
+    return folder / "console"
 
 
 @pytest.fixture

@@ -26,6 +26,16 @@ class Transient(Failure):
     """Something that may clear up, so it is retried until the deadline."""
 
 
+class TimedOut(Transient):
+    """A host has not answered in time."""
+
+
+def corrupt_payload(how: str) -> Failure:
+    return Failure(
+        f"the payload {how}", "Store the payload again, and launch the node with its new stub"
+    )
+
+
 def as_failure(error: Exception) -> Failure:
     """Describe any exception without repeating what it says."""
     if isinstance(error, Failure):

@@ -28,6 +28,7 @@ def replace(path: Path, *pieces: bytes, mode: int = 0o600, sync: bool = True) ->
         temporary.unlink(missing_ok=True)
         try:
             with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                os.fchmod(file.fileno(), mode)  # whatever the umask
                 file.writelines(pieces)
                 file.flush()
                 if sync:

@@ -7,7 +7,7 @@ import json
 import logging
 import os
 import select
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from . import files
@@ -36,17 +36,24 @@ class Report:
     seconds: float = 0
     cause: str | None = None  # of the failure, or of chunks being left undeleted
     remedy: str | None = None
+    files: list[dict[str, str]] = field(default_factory=list)  # each reference's name and source
 
     def explain(self, failure: Failure) -> None:
         self.cause, self.remedy = failure.cause, failure.remedy
 
     def write(self) -> None:
         try:
-            with files.named_errors(PATH):
-                PATH.parent.mkdir(exist_ok=True)
+            make_folder()
             files.replace(PATH, json.dumps(asdict(self)).encode(), mode=0o644, sync=False)
         except Failure as failure:
             LOG.warning("ec2secrets: %s", failure)
+
+
+def make_folder() -> None:
+    """Make the report's folder, which anyone may read whatever the umask."""
+    with files.named_errors(PATH):
+        PATH.parent.mkdir(exist_ok=True)
+        PATH.parent.chmod(0o755)
 
 
 def read() -> Report:
@@ -58,7 +65,7 @@ def read() -> Report:
         return Report("failed", cause=f"cannot read {PATH}", remedy="Read cloud-init's log")
 
 
-def tell(message: str, level: int = logging.INFO) -> None:
+def log_and_console(message: str, level: int = logging.INFO) -> None:
     """Log a line and write it straight to the console: images filter and buffer standard error."""
     LOG.log(level, "ec2secrets: %s", message)
     with contextlib.suppress(OSError):
@@ -70,3 +77,6 @@ def tell(message: str, level: int = logging.INFO) -> None:
                 line = line[os.write(console, line) :]
         finally:
             os.close(console)
+
+
+tell = log_and_console  # its released name

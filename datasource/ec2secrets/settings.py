@@ -11,7 +11,8 @@ from .errors import Failure
 
 ENDPOINT_FORM = "an http:// or https:// URL with no user name or query"
 PROXY_FORM = "a URL like http://host:3128 or http://user:password@host:3128, percent-encoded"
-_HOST = re.compile(r"[\w:-]{1,63}(\.[\w:-]{1,63})*\.?")
+_HOST = re.compile(r"[\w:-]{1,63}(\.[\w:-]{1,63})*\.?")  # a.example, 192.0.2.1 or ::1
+_NEAR_TITLE = re.compile("ec2(.?secrets?)?", re.IGNORECASE)  # Ec2, ec2secrets or EC2_Secret
 
 
 class Settings(NamedTuple):
@@ -21,6 +22,11 @@ class Settings(NamedTuple):
     use_dualstack_endpoint: bool = False
     https_proxy: str | None = None
     ca_bundle: str | None = None
+    secretsmanager_endpoint_url: str | None = None
+    ssm_endpoint_url: str | None = None
+
+    def __repr__(self) -> str:
+        return "Settings(...)"  # https_proxy may hold a password
 
 
 def _url(text: object) -> SplitResult | None:
@@ -57,37 +63,42 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         lambda value: isinstance(value, str) and value.startswith("/") and value.isprintable(),
         "an absolute path",
     ),
+    "secretsmanager_endpoint_url": (is_endpoint, ENDPOINT_FORM),
+    "ssm_endpoint_url": (is_endpoint, ENDPOINT_FORM),
 }
 
 
-def wrong(cause: str) -> Failure:
+def setting_error(cause: str) -> Failure:
     return Failure(cause, "Correct it under datasource: Ec2Secrets: in /etc/cloud/cloud.cfg.d")
+
+
+wrong = setting_error  # its released name
 
 
 def refuse_misplaced(section: object, where: str) -> None:
     """To ignore use_fips_endpoint in the wrong place would be a silent non-FIPS call."""
     for name in _RULES:
         if isinstance(section, dict) and name in section:
-            raise wrong(f"setting {name} has no effect {where}")
+            raise setting_error(f"setting {name} has no effect {where}")
 
 
 def parse(config: Mapping[str, Any]) -> Settings:
     """Read our section of the merged configuration. No value is quoted: one may be a password."""
     sections = config.get("datasource") or {}
     for title, other in sections.items():
-        if title != "Ec2Secrets" and re.fullmatch("ec2(.?secrets?)?", str(title), re.IGNORECASE):
+        if title != "Ec2Secrets" and _NEAR_TITLE.fullmatch(str(title)):
             refuse_misplaced(other, f"under datasource: {title}:")
     section = sections.get("Ec2Secrets")
     if section is None:
         return Settings()
     if not isinstance(section, dict):
-        raise wrong("the Ec2Secrets settings must be a mapping of names to values")
+        raise setting_error("the Ec2Secrets settings must be a mapping of names to values")
     for name, value in section.items():
         if name not in _RULES:
             # Without the space after its colon, YAML reads a whole line as the name.
             shown = re.split(r"[^\w-]", str(name), maxsplit=1)[0]
-            raise wrong(f"setting {shown} is unknown; the settings are {', '.join(_RULES)}")
+            raise setting_error(f"setting {shown} is unknown; the settings are {', '.join(_RULES)}")
         is_valid, form = _RULES[name]
         if value is not None and not is_valid(value):
-            raise wrong(f"setting {name} must be {form}")
+            raise setting_error(f"setting {name} must be {form}")
     return Settings(**{name: value for name, value in section.items() if value is not None})

@@ -126,13 +126,14 @@ def test_botocore_too_old_for_the_option(launch, aws, setting):
 
 
 def test_every_region_resolves_as_the_releases_own_client_does(launch, release):
-    """The node uses botocore's pieces. No call is made: a presigned URL shows the client's host."""
+    """The node has its own table. No call is made: a presigned URL shows the client's host."""
     machine = launch(b"", release)
     machine.write(
         "/root/compare.py",
         """
 import json, botocore.session, botocore.config
-from ec2secrets import protocol, settings, stores
+from ec2secrets import settings
+from ec2secrets.aws import endpoints, stores
 session = botocore.session.Session()
 session.set_credentials("unused", "unused")
 config, pairs = botocore.config.Config(parameter_validation=False), []
@@ -142,7 +143,8 @@ for store in stores.STORES.values():
     for region in [*known, "eu-future-9", "xx-future-1"]:
         client = session.create_client(store.name, region, config=config)
         theirs = client.generate_presigned_url(botocore.xform_name(store.get_action))
-        pairs.append([protocol.endpoint(store, region, settings.Settings()), theirs.split("/?")[0]])
+        ours = endpoints.endpoint(store, region, settings.Settings())
+        pairs.append([ours, theirs.split("/?")[0]])
 print(json.dumps(pairs))
 """,
     )

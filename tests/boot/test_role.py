@@ -26,11 +26,14 @@ def test_from_a_clone_over_image_builders_own_datasource(launch, aws):
     machine.write("/etc/cloud/cloud.cfg.d/90_dpkg.cfg", "datasource_list: [ Ec2Kubernetes ]\n")
     machine.install(released.package())  # none of whose files may be left
     variables = "ec2secrets_deadline_seconds=45 ec2secrets_use_fips_endpoint=false https_proxy=http://localhost:9"
+    variables += " ec2secrets_ssm_endpoint_url=https://ssm.test"
     first = apply_role(machine, variables)
     assert first.returncode == 0, first.stdout
     assert settings(machine) == {
         "deadline_seconds": 45,
         "endpoint_url": None,
+        "secretsmanager_endpoint_url": None,
+        "ssm_endpoint_url": "https://ssm.test",
         "use_fips_endpoint": False,
         "use_dualstack_endpoint": False,
         "https_proxy": None,

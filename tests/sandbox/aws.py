@@ -17,6 +17,10 @@ from .server import Server
 NODE_CALLS = {"GetSecretValue", "DeleteSecret", "GetParameter", "DeleteParameter"}
 STORES = ("secretsmanager", "ssm")
 _STATUS = {"InternalServiceError": 500, "ServiceUnavailable": 503}
+_REFUSALS = {
+    "expired": ("InvalidSignatureException", "Signature expired:"),
+    "idle": ("ResourceNotFoundException", "refused"),
+}
 
 
 class Call(NamedTuple):
@@ -32,7 +36,8 @@ class Aws:
     """`fault(call)` may return an error code, or one of:
 
     hang (never answer), reset (close at once), lost (act, then close), truncate (send half),
-    slow (trickle the reply), garbage (200, with a body that is not JSON).
+    slow (trickle the reply), garbage (200, with a body that is not JSON), expired (the signature
+    is too old), idle (refuse, and then close the connection as if it had been idle too long).
     """
 
     def __init__(self, backend=None):
@@ -42,6 +47,7 @@ class Aws:
         self.after = lambda call: None  # called when the store has acted, before the reply leaves
         self.latency = 0.0
         self.served: list[bytes] = []  # every chunk stored, for the search for leaks
+        self.has_text = False  # whether a value for a reference was stored
         self.region = "us-east-1"
         self._servers = [Server(self._answer)]
         self.url = self._servers[0].url
@@ -73,6 +79,18 @@ class Aws:
             value = base64.b64encode(chunk).decode()
             self.admin(store, "CreateSecret", Name=name, SecretBinary=value)
         self.served.append(chunk)
+
+    def put_text(self, store, name, text):
+        """Store or rotate a value that a reference can name. Returns its ARN."""
+        self.has_text = True
+        if store == "ssm":
+            self.admin(
+                store, "PutParameter", Name=name, Value=text, Type="SecureString", Overwrite=True
+            )
+            return f"arn:aws:ssm:{self.region}:123456789012:parameter/{name.lstrip('/')}"
+        if name in self.names():
+            return self.admin(store, "PutSecretValue", SecretId=name, SecretString=text)["ARN"]
+        return self.admin(store, "CreateSecret", Name=name, SecretString=text)["ARN"]
 
     def get(self, store, name):
         if store == "ssm":
@@ -118,9 +136,11 @@ class Aws:
         if fault in ("hang", "reset"):
             request.close_connection = True
             return
+        request.close_connection = request.close_connection or fault == "idle"
+        fault, words = _REFUSALS.get(fault, (fault, "refused"))
         if fault and fault[0].isupper():
             # As AWS does for a bad signature, quote the session token.
-            error = {"__type": fault, "message": f"refused {imds.SESSION_TOKEN}"}
+            error = {"__type": fault, "message": f"{words} {imds.SESSION_TOKEN}"}
             status, body, kind = _STATUS.get(fault, 400), json.dumps(error).encode(), JSON
         else:
             if value := asked.get("SecretBinary") or asked.get("Value"):

@@ -41,13 +41,16 @@ class Memory:
 
     def __init__(self):
         self.values = {}
+        self._fields = {}
 
     def handle(self, method, path, headers, body):
         operation, asked = headers["X-Amz-Target"].split(".")[1], json.loads(body)
         name = asked.get("Name") or asked.get("SecretId")
         status, reply = 200, {}
         if operation in ("CreateSecret", "PutParameter"):
-            self.values[name] = asked.get("SecretBinary") or asked["Value"]
+            field = next(key for key in ("SecretBinary", "SecretString", "Value") if key in asked)
+            self.values[name], self._fields[name] = asked[field], field
+            reply = {"ARN": name}
         elif operation in ("ListSecrets", "DescribeParameters"):
             mine = [
                 {"Name": n} for n in list(self.values) if (n[0] == "/") == (operation[0] == "D")
@@ -61,7 +64,7 @@ class Memory:
         elif operation == "DeleteParameter":
             self.values.pop(name, None)
         elif operation == "GetSecretValue":
-            reply = {"Name": name, "SecretBinary": value, "CreatedDate": 1.7e9}
+            reply = {"Name": name, self._fields[name]: value, "CreatedDate": 1.7e9}
         else:
             reply = {"Parameter": {"Name": name, "Value": value, "LastModifiedDate": 1.7e9}}
         return status, json.dumps(reply).encode(), JSON

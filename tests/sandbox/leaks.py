@@ -8,7 +8,7 @@ import stat
 from pathlib import Path
 
 from . import imds
-from .samples import CANARY
+from .samples import CANARY, VALUE
 
 PROXY_PASSWORD = "proxy-password-canary-31c8"
 
@@ -16,9 +16,14 @@ PROXY_PASSWORD = "proxy-password-canary-31c8"
 def canaries(chunks=()):
     """Pieces of the payload, credentials and chunks: as they are, in base64 and as repr() shows."""
     plain = [
-        text.encode() for text in (CANARY, imds.SECRET_KEY, imds.SESSION_TOKEN, PROXY_PASSWORD)
+        text.encode()
+        for text in (CANARY, VALUE, imds.SECRET_KEY, imds.SESSION_TOKEN, PROXY_PASSWORD)
     ]
     plain += [chunk[20:50] for chunk in (*chunks[:8], *chunks[-1:]) if len(set(chunk[20:50])) > 15]
+    return _spellings(plain)
+
+
+def _spellings(plain):
     found = {*plain, *(repr(piece)[2:-1].encode() for piece in plain)}
     return found | {base64.b64encode(piece[n : n + 21]) for piece in plain for n in range(3)}
 
@@ -41,3 +46,12 @@ def in_tree(top: Path, needles, exposed=True) -> list[str]:
             if (is_log or (exposed and others)) and in_text(Path(entry).read_bytes(), needles):
                 found.append(entry.path)
     return found
+
+
+def value_in_tree(top: Path, run_folder: Path) -> list[str]:
+    """A referenced value may be in its own file, and in no other, however private."""
+    needles = _spellings([VALUE.encode()])
+    allowed = (run_folder / "secrets", run_folder / ".secrets.new")
+    files = [path for path in top.rglob("*") if not path.is_symlink() and path.is_file()]
+    others = [path for path in files if path.parent not in allowed]
+    return [str(path) for path in others if in_text(path.read_bytes(), needles)]

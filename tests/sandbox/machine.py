@@ -29,7 +29,7 @@ _QUIET = {
 }
 _BOOT = """
 {prelude}
-cloud-init init --local
+{local_stage}
 mkfifo /run/kill
 {wrapper} cloud-init init & stage=$!
 (read -r _ </run/kill && kill -9 $stage) &
@@ -41,6 +41,8 @@ hostname >/run/hostname
 cloud-init status --long >/run/status 2>&1
 echo "exit: $?" >>/run/status
 """
+# What Amazon Linux 2023 runs in place of the local stage. Its own service brings the network up.
+_NO_LOCAL_STAGE = "rm -f /var/lib/cloud/instance"
 
 
 @dataclass(repr=False)
@@ -162,7 +164,7 @@ class Machine:
         network.require_sealed()
         subprocess.run(["ip", "-batch", "-"], input=reset, check=True)
 
-    def boot(self, prelude="", wrapper="", carry_on=False):
+    def boot(self, prelude="", wrapper="", carry_on=False, local_stage=True):
         """Run the four stages, then search for leaks.
 
         `prelude` is shell to run first, and `wrapper` a command to run the network stage under.
@@ -171,7 +173,10 @@ class Machine:
         self.power_on()
         logged = len(self.read(LOG))
         script = _BOOT.format(
-            prelude=prelude, wrapper=wrapper, after_kill=":" if carry_on else "exit"
+            prelude=prelude,
+            local_stage="cloud-init init --local" if local_stage else _NO_LOCAL_STAGE,
+            wrapper=wrapper,
+            after_kill=":" if carry_on else "exit",
         )
         output = self.run(script, check=False).stdout
         boot = Boot(
@@ -185,6 +190,10 @@ class Machine:
         self.assert_no_leak(boot.console + output + self.read("/run/status"))
         assert not self.path("/var/lib/stub-ran").exists() or not boot.report
         return boot
+
+    def strict_status(self):
+        """The gate of an EKS node. Returns the finished command."""
+        return self.run("python3 -m ec2secrets status --strict", check=False)
 
     def kill(self):
         """Kill the network stage, if it is still running."""
@@ -201,6 +210,9 @@ class Machine:
         found = [
             name for top in ("disk", "run") for name in leaks.in_tree(self.folder / top, needles)
         ]
+        if self.cloud.aws.has_text:
+            for top in ("disk", "run"):
+                found += leaks.value_in_tree(self.folder / top, self.path("/run/ec2secrets"))
         assert not found, f"a secret is in {found}"
 
     def close(self):

@@ -1,31 +1,92 @@
-"""A delivery in this process, with no cloud-init, against stand-ins on loopback."""
+"""The product's own boot sequence in this process, with no cloud-init, against stand-ins."""
 
 from __future__ import annotations
 
-import contextlib
+import email
+from pathlib import Path
+from typing import NamedTuple
 
-from ec2secrets import stub
-from ec2secrets.delivery import Delivery
-from ec2secrets.report import Report
-from ec2secrets.settings import Settings
-from ec2secrets.state import State
+from ec2secrets import report
+from ec2secrets.errors import Failure
+from ec2secrets.node import boot, nodeadm, stage
+from ec2secrets.node.host import Host
+from ec2secrets.node.state import State
+from ec2secrets.stubs import finding
+
+
+class Received(NamedTuple):
+    kind: str
+    body: bytes
+    filename: str | None = None
+
+
+def stub_in(user_data):
+    return finding.find(finding.parts_of(user_data))
+
+
+def as_message(user_data):
+    if b"mime-version:" in user_data[:4096].lower():
+        return email.message_from_string(user_data.decode())
+    return email.message_from_bytes(b"\n" + user_data)
+
+
+def received(user_data):
+    """The parts, as the standard library reads them."""
+    leaves = [part for part in as_message(user_data).walk() if not part.is_multipart()]
+    return [
+        Received(part.get_content_type(), part.get_payload(decode=True), part.get_filename())
+        for part in leaves
+    ]
+
+
+def move_machine_to(folder: Path, set_attribute=setattr):
+    """Point every fixed path of the node into `folder`, so that nothing touches this machine."""
+    (folder / "console").touch()
+    (folder / "run").mkdir(exist_ok=True)
+    set_attribute(report, "CONSOLE", str(folder / "console"))
+    set_attribute(report, "PATH", folder / "run/ec2secrets/status.json")
+    set_attribute(stage, "CLOUD_INIT_STATUS", folder / "run/cloud-init-status.json")
+    set_attribute(nodeadm, "FOLDER", folder / "nodeadm.d")
+
+
+def host(user_data, cloud_folder, metadata_url, settings, **changes):
+    (cloud_folder / "instance").mkdir(exist_ok=True)
+    fields = {
+        "user_data": user_data,
+        "may_have_missed_user_data": not user_data,
+        "instance_id": "i-0123456789abcdef0",
+        "region": "us-east-1",
+        "metadata_address": metadata_url,
+        "cloud_folder": cloud_folder,
+        "instance_folder": cloud_folder / "instance",
+        "read_config": lambda: {"datasource": {"Ec2Secrets": settings}},
+        "expand": lambda replacement: email.message_from_string(""),  # boot tests cover it
+    }
+    return Host(**{**fields, **changes})
 
 
 class Node:
-    def __init__(self, aws, imds, folder):
-        self.aws, self.imds, self.folder = aws, imds, folder
-        self.report = Report()
+    def __init__(self, aws, imds, cloud_folder):
+        self.aws, self.imds, self.cloud_folder = aws, imds, cloud_folder
+        self.folder = cloud_folder / "instance"
+        self.folder.mkdir()
+        self.report = report.Report()
 
     def state(self, user_data):
-        return State(self.folder, self.imds.instance_id, stub.find(user_data).pointer)
+        return State(self.folder, self.imds.instance_id, stub_in(user_data).pointer)
+
+    def boot(self, user_data, **settings):
+        """Return the user-data for cloud-init, or raise the failure that the boot reported."""
+        settings = {"endpoint_url": self.aws.url, "deadline_seconds": 20, **settings}
+        identity = {"instance_id": self.imds.instance_id, "region": self.imds.region}
+        outcome = boot.run(host(user_data, self.cloud_folder, self.imds.url, settings, **identity))
+        self.report = outcome.report
+        if self.report.state == "failed":
+            raise Failure(self.report.cause, self.report.remedy)
+        return outcome.user_data
 
     def deliver(self, user_data, **settings):
-        """Return the payload's parts."""
-        self.report = Report()
-        options = Settings(**{"endpoint_url": self.aws.url, "deadline_seconds": 20, **settings})
-        pointer = stub.find(user_data).pointer
-        delivery = Delivery(pointer, self.state(user_data), options, self.imds.url, self.report)
-        with contextlib.closing(delivery):
-            payload = delivery.payload()
-            delivery.delete()
-        return payload
+        return received(self.boot(user_data, **settings))
+
+    def secrets(self):
+        return {path.name: path.read_bytes() for path in report.PATH.parent.glob("*secrets*/*")}

@@ -10,6 +10,7 @@ import random
 import uuid
 
 CANARY = "cluster-ca-key-canary-7f3e91d2"
+VALUE = "referenced-value-canary-48ac07e5"  # of an existing secret
 JOINED = "/var/lib/joined"  # one line for each time that the join command ran
 BOOTED = "/var/lib/booted"  # one line for each time that bootcmd ran
 

@@ -7,8 +7,8 @@ import itertools
 import random
 from typing import NamedTuple
 
-from ec2secrets import retry
-from ec2secrets.delivery import DELETE_SECONDS
+from ec2secrets.aws import retry
+from ec2secrets.node.delivery import DELETE_SECONDS
 from ec2secrets.settings import Settings
 
 # AWS's default quotas, in calls a second: reads, and deletes.

@@ -6,20 +6,20 @@ import base64
 import contextlib
 import ctypes
 import gzip
+import json
 import logging
 import multiprocessing
 import random
+import shutil
 import subprocess
 import tempfile
 import threading
 from collections import Counter
 from pathlib import Path
 
-from ec2secrets import delivery, report, stub, transport
-from ec2secrets.errors import Failure
-from ec2secrets.settings import Settings
-from ec2secrets.state import State
-from tests.sandbox import leaks, samples
+from ec2secrets.aws import transport
+from ec2secrets.node import boot, delivery
+from tests.sandbox import leaks, node, samples
 from tests.sandbox.aws import STORES, Aws
 from tests.sandbox.backends import Memory
 from tests.sandbox.cloud import Cloud
@@ -37,7 +37,7 @@ DISKS = {
 }
 _CLONE_NEWNS = 0x20000
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([__name__, "ec2secrets.client", "ec2secrets.protocol"])
+_PROCESSES.set_forkserver_preload([__name__, "ec2secrets.aws.client", "ec2secrets.aws.signing"])
 
 
 class Trial:
@@ -50,19 +50,30 @@ class Trial:
         self.seen = Counter()
         filler = base64.b64encode(samples.noise(self.random.randrange(200, 30000), seed))
         self.payload = samples.script("joined") + b"# " + filler + b"\n"
+        self.sources = self._add_references() if self.random.random() < 0.4 else []
         write = self.random.choice([samples.capa, samples.own])
         imds.user_data = write(aws, self.payload, self.random.choice(STORES))
         self.chunks = aws.names()
+
+    def _add_references(self):
+        self.aws.put_text("secretsmanager", "existing", json.dumps({"key": samples.VALUE}))
+        self.aws.put_text("ssm", "/existing", samples.VALUE)
+        self.payload += b"# ec2secrets-file a secret=existing key=key\n"
+        self.payload += b"# ec2secrets-file b parameter=/existing\n"
+        self.seen["references"] += 1
+        return self.aws.names()
 
     def run(self):
         for number in range(self.random.choice([1, 1, 2])):
             self._with_faults(self.random.choice([*DISKS, *[None] * 8]) if number == 0 else None)
             assert self.aws.names() == self.chunks or self._on_disk(), "the payload is lost"
+            assert self._referenced_files() in ({}, self._all_files()), "only some files are there"
         self.aws.fault, self.imds.role_delay = (lambda call: None), 0
         self.attempt(disk=None, calm=True)
         assert self.delivered(), "the payload was not delivered once the faults stopped"
         assert self._on_disk(), "the payload is not on disk"
-        assert self.aws.names() == [], "chunks are left"
+        assert self.aws.names() == self.sources, "chunks are left, or a source is gone"
+        assert self._referenced_files() == self._all_files(), "the referenced files are wrong"
         return self.seen
 
     def _with_faults(self, disk):
@@ -97,6 +108,12 @@ class Trial:
         if not over.wait(delay):
             self.kill()
 
+    def _all_files(self):
+        return dict.fromkeys("ab", samples.VALUE) if self.sources else {}
+
+    def _referenced_files(self):
+        return {path.name: path.read_text() for path in self.run_folder.glob("secrets/*")}
+
     def _on_disk(self):
         saved = [path.read_bytes().split(b"\n", 1)[1] for path in self.state.glob("*.payload")]
         return any(gzip.decompress(stream).endswith(self.payload) for stream in saved)
@@ -109,15 +126,13 @@ class ProcessTrial(Trial):
 
     def __init__(self, seed, aws, imds, folder, delete_first):
         super().__init__(seed, aws, imds)
-        self.folder, self.state, self.delete_first = (
-            folder,
-            folder / "instance/ec2secrets",
-            delete_first,
-        )
+        self.folder, self.delete_first = folder, delete_first
+        self.state = folder / "instance/ec2secrets"
+        self.run_folder = folder / "run/ec2secrets"
         (folder / "instance").mkdir()
-        (folder / "console").touch(0o644)
 
     def attempt(self, disk, calm):
+        shutil.rmtree(self.run_folder, ignore_errors=True)  # as a reboot does
         urls = (self.aws.url, self.imds.url)
         arguments = (self.folder, self.imds.user_data, *urls, disk, calm, self.delete_first)
         self.process = _PROCESSES.Process(target=_deliver, args=arguments)
@@ -125,6 +140,7 @@ class ProcessTrial(Trial):
         self.process.join(60)
         assert self.process.exitcode in (0, -9), f"it ended with {self.process.exitcode}"
         assert not leaks.in_tree(self.folder, leaks.canaries(self.aws.served)), "a secret leaked"
+        assert not leaks.value_in_tree(self.folder, self.run_folder), "a referenced value leaked"
         return "killed" if self.process.exitcode else "ended"
 
     def kill(self):
@@ -137,31 +153,34 @@ class ProcessTrial(Trial):
 
 def _deliver(folder, user_data, store_url, metadata_url, disk, calm, delete_first):
     logging.basicConfig(filename=folder / "boot.log", level=logging.DEBUG)
-    report.CONSOLE = str(folder / "console")
+    node.move_machine_to(folder)
     if not calm:
-        delivery.DELETE_SECONDS, transport.TIMEOUT_SECONDS = 0.6, 0.3
+        delivery.DELETE_SECONDS = 0.6
+        transport.TIMEOUT_SECONDS = transport.READ_SECONDS = 0.3
     if disk:
         assert ctypes.CDLL(None).unshare(_CLONE_NEWNS) == 0
         script = f"mount --make-rprivate / && {DISKS[disk].format(folder / 'instance')}"
         subprocess.run(script, shell=True, check=True)
-    pointer = stub.find(user_data).pointer
-    state = State(folder / "instance", "i-0", pointer)
-    settings = Settings(30 if calm else 1, store_url)
-    job = delivery.Delivery(pointer, state, settings, metadata_url, report.Report())
-    if delete_first:  # the mistake that the soak exists to catch
-        save = state.save
-        state.save = lambda stream: (job.delete(), save(stream))
-    try:
-        (part,) = job.payload()
-        job.delete()
-    except Failure as failure:
-        report.tell(str(failure))
-        if "unexpected" in failure.cause:
-            raise
-        return
+    if delete_first:
+        _move_delete_before_save()
+    settings = {"deadline_seconds": 30 if calm else 1, "endpoint_url": store_url}
+    outcome = boot.run(node.host(user_data, folder, metadata_url, settings))
+    assert "unexpected" not in str(outcome.report.cause), outcome.report.cause
     if calm:
         (folder / "delivered").touch(0o600)
-        (folder / "delivered").write_bytes(part.body)
+        (folder / "delivered").write_bytes(outcome.user_data)
+
+
+def _move_delete_before_save():
+    """The mistake that the soak exists to catch."""
+    fetch = delivery.Delivery._fetch
+
+    def fetch_and_delete(self):
+        stream = fetch(self)
+        self.delete()
+        return stream
+
+    delivery.Delivery._fetch = fetch_and_delete
 
 
 class BootTrial(Trial):
@@ -173,6 +192,7 @@ class BootTrial(Trial):
         super().__init__(seed, cloud.aws, cloud.imds)
         self.machine, self.kill = machine, machine.kill
         self.state = machine.path("/var/lib/cloud/instance/ec2secrets")
+        self.run_folder = machine.path("/run/ec2secrets")
 
     def attempt(self, disk, calm):
         folder = f"/var/lib/cloud/instances/{self.imds.instance_id}/ec2secrets"

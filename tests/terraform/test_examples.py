@@ -5,9 +5,9 @@ import subprocess
 import boto3
 import pytest
 
-from ec2secrets import stub
 from tests.boot.checks import assert_clean
 from tests.sandbox import REPOSITORY, samples
+from tests.sandbox.node import stub_in
 
 TOOLS = REPOSITORY / ".tools/bin"
 
@@ -38,7 +38,7 @@ def test_example_applies_boots_and_is_destroyed(tofu, launch, aws, example):
         LaunchTemplateId=template["LaunchTemplateId"]
     )["LaunchTemplateVersions"]
     user_data = base64.b64decode(version["LaunchTemplateData"]["UserData"])
-    public = [(part.kind, part.nested) for part in stub.find(user_data).before]
+    public = [(part.kind, part.nested) for part in stub_in(user_data).before]
     assert public == [("application/node.eks.aws", False)] * example.startswith("eks")
     machine = launch(user_data)
     assert_clean(machine.boot())

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from ec2secrets import report, retry
+from ec2secrets.aws import retry
 from ec2secrets.cli.main import main
 from tests.sandbox.aws import Aws
 from tests.sandbox.imds import Imds
@@ -22,15 +22,6 @@ def loopback_only(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
 
 
-@pytest.fixture(autouse=True)
-def console(monkeypatch, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("machine")
-    (folder / "console").touch()
-    monkeypatch.setattr(report, "CONSOLE", str(folder / "console"))
-    monkeypatch.setattr(report, "PATH", folder / "run" / "status.json")
-    return folder / "console"
-
-
 @pytest.fixture
 def aws():
     server = Aws()
@@ -42,8 +33,7 @@ def aws():
 def node(aws, tmp_path, monkeypatch):
     monkeypatch.setattr(retry, "pauses", lambda: itertools.repeat(0.01))
     imds = Imds()
-    (tmp_path / "instance").mkdir()
-    yield Node(aws, imds, tmp_path / "instance")
+    yield Node(aws, imds, tmp_path)
     imds.close()
 
 

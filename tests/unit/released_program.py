@@ -33,6 +33,12 @@ from ec2secrets import (
 )
 from ec2secrets.cli import account, inputs, inspect, policy, upload
 
+
+def show(*values):
+    """Parts are shown whole: their repr is no part of the release."""
+    print(*([*map(tuple, value)] if isinstance(value, list) else value for value in values))
+
+
 store_url, metadata_url = sys.argv[1:]
 report.CONSOLE, nodeadm.FOLDER = "/dev/null", Path("nodeadm.d")
 options = settings.Settings(5, store_url)
@@ -40,7 +46,7 @@ options = settings.Settings(5, store_url)
 Path("a.sh").write_text("#!/bin/sh\necho a\n")
 Path("b.yaml").write_text("apiVersion: node.eks.aws/v1alpha1\n")
 payload = inputs.payload(["a.sh", "b.yaml"])
-print(mime.read(payload, "the payload"), inputs.checked([("a.sh", inputs.read("a.sh"))]))
+show(mime.read(payload, "the payload"), inputs.checked([("a.sh", inputs.read("a.sh"))]))
 print(framing.opened(headers.read(memoryview(payload)), memoryview(payload))[0])
 
 stream, digest = packing.pack(payload)
@@ -50,7 +56,7 @@ operator = account.Account(store, "us-east-1", Namespace(profile=None, endpoint_
 with upload.stored(operator, {target.chunk_name(0): store.encode(stream)}, None, {}):
     text = stub.write(target, [parts.Part("public", parts.SCRIPT, b"#!/bin/sh\necho public\n")])
 found = stub.find(text)
-print(found.pointer == target, found.before, found.after, policy.for_node(target))
+show(found.pointer == target, found.before, found.after, policy.for_node(target))
 print([capa.is_include(part) for part in stub.stubs_among(stub.parts_of(text))])
 Path("stub").write_bytes(text)
 print(inspect.run(Namespace(stub="stub", policy=True)))
@@ -65,7 +71,7 @@ print(reply["SecretBinary"] == stream, connection.silence().remedy)
 caller = client.Client(target, options, metadata_url)
 batch = retry.Batch(caller.get, [0])
 batch.run(started=time.monotonic(), seconds=5, silence=caller.silence, notice=report.tell)
-print(batch.done == {0: stream}, delivery.verified(stream, target))
+show(batch.done == {0: stream}, delivery.verified(stream, target))
 
 instance, outcome = Path("instance"), report.Report()
 instance.mkdir()
@@ -78,6 +84,6 @@ handover.rearm(instance, Path("sem"))
 job.delete()
 job.close()
 handover.record_applied(instance)
-print("delivered", delivered, outcome.fetched, outcome.deleted, saved.load() == stream)
-print(mime.read(found.replaced_by(delivered), "all"), compose.user_data(delivered[:0]))
+show("delivered", delivered, outcome.fetched, outcome.deleted, saved.load() == stream)
+show(mime.read(found.replaced_by(delivered), "all"), compose.user_data(delivered[:0]))
 print([path.name for path in nodeadm.FOLDER.iterdir()], operator.remove(["released-0"]))

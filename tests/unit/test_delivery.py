@@ -7,8 +7,9 @@ import threading
 
 import pytest
 
-from ec2secrets import delivery, retry, transport
+from ec2secrets.aws import retry, transport
 from ec2secrets.errors import Failure
+from ec2secrets.node import delivery
 from tests.sandbox import leaks, samples
 from tests.sandbox.aws import STORES
 
@@ -83,11 +84,12 @@ def test_the_setting_wins_over_the_stubs_endpoint(aws, node):
 )
 @both_stores
 def test_a_fault_that_clears(aws, node, store, fault, caplog, monkeypatch):
-    monkeypatch.setattr(transport, "TIMEOUT_SECONDS", 0.2 if fault == "hang" else 5)
+    monkeypatch.setattr(transport, "READ_SECONDS", 0.2 if fault == "hang" else 5)
     stub = samples.capa(aws, PAYLOAD, store)
     aws.fault = first_time(fault)
     assert bodies(node.deliver(stub)) == [PAYLOAD]
-    assert (aws.names(), caplog.get_records("call")) == ([], [])
+    assert aws.names() == []
+    assert [record.levelname for record in caplog.records] == ["INFO"]  # that it was delivered
     assert node.report.retries >= node.report.chunks
 
 
@@ -102,15 +104,15 @@ def test_a_fault_that_clears(aws, node, store, fault, caplog, monkeypatch):
         ("ValidationException", "valid name"),
         ("hang", r"no answer from 127.0.0.1:\d+: timed out .*VPC endpoint.*proxy"),
         ("truncate", "cut short"),
-        ("garbage", "-1 holds no chunk"),
+        ("garbage", "-1 was malformed"),
     ],
 )
 def test_a_fault_that_stays(aws, node, fault, message):
     stub = samples.capa(aws)
     aws.fault = lambda call: fault if call.name.endswith("-1") else None
     with pytest.raises(Failure, match=message) as raised:
-        node.deliver(stub, deadline_seconds=0.4)
-    assert (len(aws.names()), list(node.folder.iterdir())) == (3, [])
+        node.deliver(stub, deadline_seconds=3 if fault == "hang" else 0.4)
+    assert (len(aws.names()), list(node.folder.rglob("*.payload"))) == (3, [])
     assert not leaks.in_text(str(raised.value).encode(), leaks.canaries(aws.served))
 
 
@@ -121,7 +123,7 @@ def test_the_console_says_what_is_awaited(aws, node, console, monkeypatch):
     with pytest.raises(Failure, match=r"no credentials for an instance role: HTTP 404 .*Attach"):
         node.deliver(samples.capa(aws), deadline_seconds=0.6)
     lines = console.read_text().splitlines()
-    assert [line.split(",")[0][-11:] for line in lines] == ["after 0.3 s", "after 0.5 s"]
+    assert [line.split(",")[0][-11:] for line in lines[:-1]] == ["after 0.3 s", "after 0.5 s"]
     assert "metadata service" in lines[1]
 
 
@@ -146,7 +148,7 @@ def test_a_replaced_role_is_picked_up(aws, node):
         (lambda aws: samples.capa(aws, bytes((16 << 20) + 1)), "limit of 16 MiB unpacked"),
         (lambda aws: samples.capa(aws, b""), "is empty"),
         (lambda aws: samples.capa(aws, samples.CANARY.encode()), "of no type"),
-        (lambda aws: samples.capa(aws, samples.own_stub(version=1)), "is itself a stub"),
+        (lambda aws: samples.capa(aws, samples.own_stub(version=1)), "is already a stub"),
     ],
 )
 def test_a_bad_payload_is_refused_and_left_in_the_store(aws, node, make, message):

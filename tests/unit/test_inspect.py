@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from ec2secrets.cli import policy
-from ec2secrets.pointer import Pointer
+from ec2secrets.publishing import policy
+from ec2secrets.stubs.pointer import Pointer
 from tests.sandbox import samples
 from tests.sandbox.samples import multipart
 
@@ -77,8 +77,34 @@ def test_bad_stub(cli):
     assert (status, "CHUNKS must be" in errors) == (1, True)
 
 
+def test_a_stub_saved_as_utf_16(cli):
+    status, _, errors = cli("inspect", "a", a=CAPA.decode().encode("utf-16"))
+    assert status == 1
+    assert "the user-data is not UTF-8 text" in errors
+
+
 @pytest.mark.parametrize(
-    "mangled", [b'"%s"' % base64.b64encode(CAPA), CAPA.decode().encode("utf-16")]
+    ("user_data", "message"),
+    [
+        pytest.param(
+            b"#!/bin/bash\nyum update\n" + CAPA,
+            "would run a stub as commands, from line 3",
+            id="after commands",
+        ),
+        pytest.param(
+            b"#!/bin/sh\n# ec2secrets-file a\n",
+            "line 2 of the user-data needs exactly one source",
+            id="bad reference",
+        ),
+    ],
 )
-def test_a_stub_that_no_node_could_read_gets_a_warning(cli, mangled):
-    assert "warning: the user-data is " in cli("inspect", "a", a=mangled)[2]
+def test_it_fails_as_the_node_would(cli, user_data, message):
+    status, _, errors = cli("inspect", "a", a=user_data)
+    assert status == 1
+    assert message in errors
+
+
+def test_it_says_that_an_include_may_hide_a_stub(cli):
+    status, _, errors = cli("inspect", "a", a=b"#include\nfile:///opt/stub\n")
+    assert status == 0
+    assert "A stub in what it brings fails the boot" in errors

@@ -19,3 +19,11 @@ def test_search(tmp_path, content, name, mode, is_leak):
     (tmp_path / name).write_bytes(content)
     (tmp_path / name).chmod(mode)
     assert leaks.in_tree(tmp_path, leaks.canaries()) == [str(tmp_path / name)] * is_leak
+
+
+@pytest.mark.parametrize(("name", "is_leak"), [("run/secrets/a", False), ("obj.pkl", True)])
+def test_search_for_a_referenced_value(tmp_path, name, is_leak):
+    (tmp_path / "run/secrets").mkdir(parents=True)
+    (tmp_path / name).touch(0o600)
+    (tmp_path / name).write_text(samples.VALUE)
+    assert leaks.value_in_tree(tmp_path, tmp_path / "run") == [str(tmp_path / name)] * is_leak

@@ -4,11 +4,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ec2secrets import parts, stub
-from ec2secrets.cli import account
-from ec2secrets.pointer import Pointer
+from ec2secrets.publishing import account
+from ec2secrets.stubs import own
+from ec2secrets.stubs.pointer import Pointer
+from ec2secrets.userdata import parts
 from tests.sandbox import samples
 from tests.sandbox.aws import STORES
+from tests.sandbox.node import stub_in
 from tests.soak.parsing import EXAMPLES, WORDS, parse_everything
 
 texts = st.text(st.characters(codec="utf-8"), max_size=200)
@@ -38,10 +40,10 @@ def test_what_is_published_is_delivered(cli, node, aws, monkeypatch, bodies, sto
 
 @given(pointers, st.lists(scripts, max_size=2), st.integers(0, 4), st.booleans())
 def test_a_stub_is_found_in_any_wrapping(pointer, public, layers, zipped):
-    text = stub.write(pointer, [parts.Part("", parts.SCRIPT, body) for body in public])
+    text = own.write(pointer, [parts.Part("", parts.SCRIPT, body) for body in public])
     for layer in range(layers):
         text = samples.multipart(("text/plain", text) if layer % 2 else text, newline=b"\r\n")
-    found = stub.find(gzip.compress(text) if zipped else text)
+    found = stub_in(gzip.compress(text) if zipped else text)
     assert (found.pointer, [part.body for part in found.before]) == (pointer, public)
 
 
@@ -58,9 +60,24 @@ def test_any_damage_ends_in_a_result_or_a_named_error(data, edits):
 
 
 @pytest.mark.parametrize(
-    "word", [b"\n", b" ", b"a:\n", b"--b", b"\n--b\n", b"aws ", b";", b"# ec2"]
+    "word",
+    [
+        b"\n",
+        b" ",
+        b"a:\n",
+        b"--b",
+        b"\n--b\n",
+        b"aws ",
+        b";",
+        b"# ec2",
+        b"'",
+        b"<<",
+        b"\nH4sI",
+        b"\ncontent-type:",
+    ],
 )
-@pytest.mark.parametrize("example", range(2))
+@pytest.mark.parametrize("example", [0, 1, 4], ids=["our stub", "CAPA's", "under a #!"])
+@pytest.mark.timeout(60)
 def test_long_runs_do_not_stall_a_pattern(word, example):
     """At this size a quadratic pattern would not finish."""
     head, tail = EXAMPLES[example].split(b"#!/bin/", 1)

@@ -8,10 +8,11 @@ import threading
 
 import pytest
 
-from ec2secrets import stub
-from ec2secrets.cli import account
-from ec2secrets.stores import STORES
+from ec2secrets.aws.stores import STORES
+from ec2secrets.cli import terminal
+from ec2secrets.publishing import account
 from tests.sandbox import commands, samples
+from tests.sandbox.node import stub_in
 
 SH = "#!/bin/sh\necho café\n".encode()
 THREE_CHUNKS = b"#!/bin/sh\n# " + base64.b64encode(samples.noise(120_000))
@@ -28,7 +29,7 @@ def pauses(monkeypatch):
 
 def stored(aws, text):
     """The payload, read from the store without the product's help."""
-    target = stub.find(text).pointer
+    target = stub_in(text).pointer
     joined = b"".join(aws.get(target.store, target.chunk_name(n)) for n in range(target.chunks))
     plain = gzip.decompress(base64.b64decode(joined) if target.store == "ssm" else joined)
     assert hashlib.sha256(plain).hexdigest() == target.sha256
@@ -40,21 +41,21 @@ def stored(aws, text):
 def test_publish_then_delete(cli, aws, store):
     status, text, errors = cli("publish", "a", "--store", store, a=THREE_CHUNKS)
     assert (status, errors, stored(aws, text)) == (0, "", THREE_CHUNKS)
-    assert stub.find(text).pointer.keep is False
+    assert stub_in(text).pointer.keep is False
     for _ in range(2):
         assert cli("delete", "stub", stub=text)[0] == 0
         assert aws.names() == []
 
 
 def test_the_digest_does_not_confirm_a_guess(cli):
-    assert len({stub.find(cli("publish", "a", a=SH)[1]).pointer.sha256 for _ in range(2)}) == 2
+    assert len({stub_in(cli("publish", "a", a=SH)[1]).pointer.sha256 for _ in range(2)}) == 2
 
 
 def test_options(cli, aws):
     aws.region = "eu-west-1"
     options = "--keep --base64 --prefix team/nodes --kms-key alias/k --tag a=b=c --region eu-west-1"
     text = base64.b64decode(cli("publish", "a", *options.split(), a=SH)[1])
-    target = stub.find(text).pointer
+    target = stub_in(text).pointer
     assert (target.keep, target.kms_key, target.region) == (True, "alias/k", "eu-west-1")
     secret = aws.admin("secretsmanager", "DescribeSecret", SecretId="team/nodes-0")
     assert (secret["KmsKeyId"], secret["Tags"]) == ("alias/k", [{"Key": "a", "Value": "b=c"}])
@@ -62,7 +63,7 @@ def test_options(cli, aws):
 
 def test_aws_region_wins_as_in_the_aws_cli(cli, monkeypatch):
     monkeypatch.setenv("AWS_REGION", "eu-west-1")
-    assert stub.find(cli("publish", "a", a=SH)[1]).pointer.region == "eu-west-1"
+    assert stub_in(cli("publish", "a", a=SH)[1]).pointer.region == "eu-west-1"
 
 
 def test_a_part_handler_in_another_file(cli):
@@ -117,7 +118,7 @@ def test_only_a_mark_and_line_ends_change(cli, aws, saved, expected):
         (SH, "--region moon", "--region must be"),
         (SH, "--profile absent", r"profile \(absent\) could not be found"),
     ],
-    ids=range(23),
+    ids=lambda value: value[:40] if isinstance(value, str) else "",
 )
 def test_bad_input_is_refused_before_anything_is_stored(cli, aws, content, options, message):
     status, output, errors = cli("publish", "good", "bad", *options.split(), good=SH, bad=content)
@@ -191,7 +192,7 @@ def test_a_stub_that_cannot_be_printed_leaves_no_chunks(aws):
 
 
 def test_progress_on_a_terminal(cli, monkeypatch):
-    monkeypatch.setattr(account.sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(terminal.sys.stderr, "isatty", lambda: True)
     assert cli("publish", "a", a=THREE_CHUNKS)[2].endswith("2 of 3\rstoring chunk 3 of 3\n")
 
 

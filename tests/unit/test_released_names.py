@@ -138,3 +138,16 @@ def test_no_new_module_variable_is_required():
     then, now = module_interface(released.tree()), module_interface(REPOSITORY)
     added = [name for name in now if name[0] == "variable" and name not in then]
     assert [name for name in added if "default" not in now[name]] == []
+
+
+def test_the_released_tests_of_the_parser_pass(tmp_path):
+    """They are the largest program that was written against it. One names the next stub version."""
+    tests = [
+        released.tree() / f"tests/unit/test_{name}.py" for name in ("mime", "stub", "handover")
+    ]
+    options = ["-q", "-c", os.devnull, "--noconftest", "-p", "no:cacheprovider"]
+    (tmp_path / "tests").symlink_to(released.tree() / "tests")
+    done = python(
+        REPOSITORY, "-m", "pytest", *options, "-k", "not unknown_version", *tests, cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stdout

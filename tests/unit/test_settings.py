@@ -9,7 +9,7 @@ def parse(section):
 
 
 def test_defaults():
-    defaults = (300, None, False, False, None, None)
+    defaults = (300, None, False, False, None, None, None, None)
     assert settings.parse({}) == parse(None) == parse({"deadline_seconds": None}) == defaults
 
 
@@ -21,6 +21,8 @@ def test_every_setting():
         "use_dualstack_endpoint": True,
         "https_proxy": "http://user:p%40ss@proxy.test:3128",
         "ca_bundle": "/etc/my ca.pem",
+        "secretsmanager_endpoint_url": "https://a.test",
+        "ssm_endpoint_url": "https://b.test",
     }
     assert parse(section)._asdict() == section
 
@@ -34,6 +36,8 @@ def test_every_setting():
             for x in ("host", "ftp://a", "https://", "https://a:b", "http://a..b")
         ],
         ("endpoint_url", "https://user:hunter2@host"),
+        ("secretsmanager_endpoint_url", "host"),
+        ("ssm_endpoint_url", "host"),
         ("use_fips_endpoint", "false"),
         ("use_dualstack_endpoint", 1),
         ("https_proxy", "socks5://user:hunter2@host"),

@@ -3,9 +3,9 @@ import gzip
 
 import pytest
 
-from ec2secrets import stub
 from ec2secrets.errors import Failure
-from ec2secrets.pointer import Pointer
+from ec2secrets.stubs.pointer import Pointer
+from tests.sandbox.node import stub_in
 from tests.sandbox.samples import capa_script, capa_stub, multipart, own_stub
 
 SCRIPT = capa_script("secretsmanager", "aws.cluster.x-k8s.io/abc", 3)
@@ -19,6 +19,7 @@ FIELDS = {
     "sha256": "0" * 64,
     "keep": True,
 }
+OWN = own_stub(**FIELDS)
 
 
 @pytest.mark.parametrize(
@@ -32,24 +33,28 @@ FIELDS = {
         lambda text: b"\xef\xbb\xbf\n" + text,
         lambda text: multipart(text),
         lambda text: multipart(("text/x-shellscript", text)),
+        lambda text: multipart(("text/plain", base64.b64encode(text))),
+        lambda text: multipart(("text/x-shellscript", base64.b64encode(gzip.compress(text)))),
+        lambda text: b'"%s"\n' % base64.b64encode(text),
+        lambda text: base64.b64encode(base64.b64encode(text)),
     ],
 )
 def test_capa_stub_in_any_wrapping(wrap):
-    assert stub.find(wrap(capa_stub(SCRIPT))) == (POINTER, [], [])
+    assert stub_in(wrap(capa_stub(SCRIPT))) == (POINTER, [], [])
 
 
 def test_capa_ssm_with_endpoint():
     script = capa_script(
         "ssm", "/cluster.x-k8s.io/a&#43;b", 12, "cn-north-1", "https://a.test:8443"
     )
-    assert stub.find(capa_stub(script)).pointer == Pointer(
+    assert stub_in(capa_stub(script)).pointer == Pointer(
         "ssm", "cn-north-1", "/cluster.x-k8s.io/a+b", 12, endpoint="https://a.test:8443"
     )
 
 
 def test_capa_before_it_had_endpoints_or_a_boothook_line():
     lines = [x for x in SCRIPT.splitlines(True)[1:] if not x.strip().startswith(b"ENDPOINT=")]
-    assert stub.find(capa_stub(b"".join(lines))).pointer == POINTER
+    assert stub_in(capa_stub(b"".join(lines))).pointer == POINTER
 
 
 @pytest.mark.parametrize(
@@ -71,7 +76,7 @@ def test_capa_before_it_had_endpoints_or_a_boothook_line():
 )
 def test_capa_bad_field_is_named(old, new, field):
     with pytest.raises(Failure, match=f"the CAPA stub's {field}"):
-        stub.find(capa_stub(SCRIPT.replace(old, new)))
+        stub_in(capa_stub(SCRIPT.replace(old, new)))
 
 
 @pytest.mark.parametrize(
@@ -87,15 +92,25 @@ def test_capa_bad_field_is_named(old, new, field):
         capa_stub(b'#cloud-boothook\n#!/bin/sh\nREGION="us-east-1"\nmy-own-fetch\n'),
         multipart(b"Content-Type: text/cloud-config\nruncmd: [ls]\n"),
         gzip.compress(bytes(17 << 20), 1),
+        b"#!/bin/sh\ncat >/etc/stub <<'END'\n" + OWN + b"END\n",
+        b"#!/bin/sh\n# it's quoted\ncat <<-END | tee stub\n" + OWN + b"\tEND\n",
+        b'#!/bin/sh\nSTUB="$(cat <<END\n' + OWN + b'END\n)"\n',
+        b"#!/bin/sh\nbase64 -d <<END\n" + base64.b64encode(OWN) + b"\nEND\n",
+        b'#!/usr/bin/python3\nstub = """\n' + OWN + b'"""\n',
     ],
-    ids=range(10),
+    ids=[
+        *("nothing", "binary", "not gzip", "config with CAPA's word", "CAPA's script as a script"),
+        *("our line in a script", "CAPA's lines as comments", "a fetch script of one's own"),
+        *("broken MIME", "gzip over the limit", "heredoc", "indented heredoc"),
+        *("heredoc in a string", "base64 in a heredoc", "Python string"),
+    ],
 )
 def test_ordinary_user_data_is_left_alone(user_data):
-    assert stub.find(user_data) is None
+    assert stub_in(user_data) is None
 
 
 def test_own_stub():
-    assert stub.find(own_stub(**FIELDS, kms_key="alias/k", later="ignored")).pointer == Pointer(
+    assert stub_in(own_stub(**FIELDS, kms_key="alias/k", later="ignored")).pointer == Pointer(
         "ssm", "eu-west-1", "/ec2secrets/abc", 2, "0" * 64, True, "alias/k"
     )
 
@@ -104,28 +119,28 @@ def test_own_stub():
 @pytest.mark.parametrize("value", [None, [], "a\nb", 1.0])
 def test_own_bad_field_is_named(name, value):
     with pytest.raises(Failure, match=f"the stub's {name} must be"):
-        stub.find(own_stub(**{**FIELDS, name: value}))
+        stub_in(own_stub(**{**FIELDS, name: value}))
 
 
 def test_unknown_version():
-    with pytest.raises(Failure, match="version is 2, and this ec2secrets reads version 1"):
-        stub.find(own_stub(version=2))
+    with pytest.raises(Failure, match="version is 3, and this ec2secrets reads versions 1 and 2"):
+        stub_in(own_stub(version=3))
 
 
 def test_mangled_quotes():
     with pytest.raises(Failure, match="not valid JSON"):
-        stub.find(own_stub(**FIELDS).replace(b'"store"', b"&quot;store&quot;"))
+        stub_in(own_stub(**FIELDS).replace(b'"store"', b"&quot;store&quot;"))
 
 
 def test_two_stubs():
     with pytest.raises(Failure, match="more than one stub"):
-        stub.find(multipart(own_stub(**FIELDS), capa_stub(SCRIPT)))
+        stub_in(multipart(own_stub(**FIELDS), capa_stub(SCRIPT)))
 
 
 def test_stub_that_was_indented_by_a_heredoc():
     indented = b"".join(b"    " + line for line in own_stub(**FIELDS).splitlines(True))
-    with pytest.raises(Failure, match=r"the user-data .* or an indented"):
-        stub.find(indented)
+    with pytest.raises(Failure, match=r"the user-data .* or an indented line \(line 2\)"):
+        stub_in(indented)
 
 
 def test_stub_beyond_the_mime_limit():
@@ -133,10 +148,36 @@ def test_stub_beyond_the_mime_limit():
     for _ in range(10):
         text = multipart(text)
     with pytest.raises(Failure, match="limit of 10 layers of MIME"):
-        stub.find(text)
+        stub_in(text)
 
 
 def test_public_parts_keep_their_places():
     one, two = b"#!/bin/sh\none\n", b"#!/bin/sh\ntwo\n"
-    found = stub.find(multipart(("text/plain", one), capa_stub(SCRIPT), ("text/plain", two)))
+    found = stub_in(multipart(("text/plain", one), capa_stub(SCRIPT), ("text/plain", two)))
     assert [[part.body for part in side] for side in found[1:]] == [[one], [two]]
+
+
+@pytest.mark.parametrize("stub", [OWN, base64.b64encode(OWN) + b"\n"], ids=["text", "base64"])
+def test_commands_below_a_pasted_stub_become_the_last_script(stub):
+    found = stub_in(b"#!/bin/bash\n" + stub + b"cfn-signal\n")
+    (script,) = found.after
+    assert found.pointer.prefix == FIELDS["prefix"]
+    assert script.body.split() == [b"#!/bin/bash", b"cfn-signal"]
+    assert script.filename == "zz-after-the-payload"
+
+
+@pytest.mark.parametrize(
+    "above",
+    [b"yum update\n", b"cat <<END\nit's over\nEND\n", b"echo \"it's\" 'a' <<<b # it's\n"],
+    ids=["a command", "a finished heredoc", "finished strings"],
+)
+@pytest.mark.parametrize("stub", [OWN, base64.b64encode(OWN)], ids=["text", "base64"])
+def test_stub_after_other_commands(above, stub):
+    line = 2 + above.count(b"\n")
+    with pytest.raises(Failure, match=f"run a stub as commands, from line {line}. .* is installed"):
+        stub_in(b"#!/bin/sh\n" + above + stub)
+
+
+def test_stub_in_a_part_of_a_type_that_cloud_init_skips():
+    with pytest.raises(Failure, match=r"part 1 .* cannot be read as application/octet-stream"):
+        stub_in(multipart(("application/octet-stream", OWN)))

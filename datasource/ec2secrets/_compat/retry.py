@@ -1,5 +1,21 @@
-import sys
+from typing import Callable
 
 from ec2secrets.aws import retry
+from ec2secrets.aws.retry import FIRST_NOTICE_SECONDS as FIRST_NOTICE_SECONDS
+from ec2secrets.aws.retry import NOTICE_SECONDS as NOTICE_SECONDS
+from ec2secrets.aws.retry import WORKERS as WORKERS
+from ec2secrets.aws.retry import T as T
+from ec2secrets.aws.retry import in_background as in_background
+from ec2secrets.aws.retry import pauses as pauses
+from ec2secrets.errors import Failure
 
-sys.modules[__name__] = retry
+
+class Batch(retry.Batch[T]):
+    def run(
+        self,
+        started: float,
+        seconds: float,
+        silence: Callable[[], Failure],
+        notice: Callable[[str], None],
+    ) -> None:
+        super().run(started, seconds, silence, notice)

@@ -10,11 +10,13 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from typing import Callable, Generic, TypeVar
 
-from ..errors import Failure, Transient, as_failure
+from ..errors import Failure, TimedOut, Transient, as_failure
 
 WORKERS = 24
+THREAD_NAME = "ec2secrets"
 FIRST_NOTICE_SECONDS = 5.0
 NOTICE_SECONDS = 30.0
+_RECENT_SECONDS = 15.0  # an answer this recent shows that the store is slow, and not silent
 T = TypeVar("T")
 
 
@@ -42,20 +44,28 @@ def in_background(task: Callable[[], T]) -> Future[T]:
 
     usual = threading.stack_size(1 << 20)  # at 8 MiB each, the workers could exceed a memory cap
     try:
-        threading.Thread(target=run, daemon=True).start()
+        threading.Thread(target=run, name=THREAD_NAME, daemon=True).start()
     finally:
         threading.stack_size(usual)
     return future
 
 
 class Batch(Generic[T]):
-    """Run `task` for each chunk number, concurrently, retrying what is transient."""
+    """Run `task` for each number, concurrently, retrying what is transient."""
 
-    def __init__(self, task: Callable[[int], T], numbers: Iterable[int]) -> None:
+    def __init__(
+        self,
+        task: Callable[[int], T],
+        numbers: Iterable[int],
+        progress: str = "chunks have arrived",
+    ) -> None:
         self.done: dict[int, T] = {}
         self.retries = 0
         self._task = task
-        self._queue = deque(numbers)
+        self._progress = progress
+        self._last_answer = 0.0
+        self._numbers = list(numbers)
+        self._queue = deque(self._numbers)
         self._total = len(self._queue)
         self._faults: dict[int, Failure] = {}
         self._fatal: Failure | None = None
@@ -66,29 +76,49 @@ class Batch(Generic[T]):
         self,
         started: float,
         seconds: float,
-        silence: Callable[[], Failure],
+        no_answer_error: Callable[[], Failure],
         notice: Callable[[str], None],
     ) -> None:
-        """Finish, or raise by `seconds` after `started`. `silence` explains having no answer yet.
+        """Finish, or raise by `seconds` after `started`. Meanwhile, say what is awaited.
 
         No socket timeout bounds a name lookup or a reply that trickles in. So this thread only
         keeps time, and it leaves behind any worker that is stuck.
         """
+        if not self._total:
+            return
         for _ in range(min(WORKERS, self._total)):
             in_background(self._work)
         wake = FIRST_NOTICE_SECONDS
-        while self._total and not self._over.wait(started + min(wake, seconds) - time.monotonic()):
+        while started + wake < time.monotonic():  # an earlier batch has given those notices
+            wake += NOTICE_SECONDS
+        while not self._over.wait(started + min(wake, seconds) - time.monotonic()):
             with self._lock:
                 if self._over.is_set():
                     break
-                fault = self._faults[min(self._faults)] if self._faults else silence()
+                obstacle = self._obstacle(started) or no_answer_error()
                 if wake >= seconds:
                     self._over.set()
-                    raise Failure(f"{fault.cause} (gave up after {seconds:g} s)", fault.remedy)
-            notice(f"still waiting after {wake:g} s, of at most {seconds:g} s: {fault}")
+                    cause = f"{obstacle.cause} (gave up after {seconds:g} s)"
+                    raise Failure(cause, obstacle.remedy)
+            notice(f"still waiting after {wake:g} s, of at most {seconds:g} s: {obstacle}")
             wake += NOTICE_SECONDS
         if self._fatal:
             raise self._fatal
+
+    def unfinished(self) -> list[int]:
+        return [number for number in self._numbers if number not in self.done]
+
+    def _obstacle(self, started: float) -> Failure | None:
+        """Why the batch is not done. None means that nothing is answering."""
+        now = time.monotonic()
+        fault = self._faults[min(self._faults)] if self._faults else None
+        recent = min(_RECENT_SECONDS, (now - started) / 2)
+        if not self.done or now - self._last_answer > recent:
+            return fault
+        progress = f"{len(self.done)} of {self._total} {self._progress}"
+        if fault and not isinstance(fault, TimedOut):
+            return Failure(f"{progress}, but {fault.cause}", fault.remedy)
+        return Failure(progress, "If the store is too slow, raise deadline_seconds")
 
     def _work(self) -> None:
         while True:
@@ -117,6 +147,7 @@ class Batch(Generic[T]):
             if not self._over.is_set():  # afterwards, the caller is reading `done`
                 self.done[number] = result
                 self._faults.pop(number, None)
+                self._last_answer = time.monotonic()
             if len(self.done) == self._total:
                 self._over.set()
         return True

@@ -1,4 +1,4 @@
-"""HTTP to one host, directly or through a proxy, on connections that are kept open.
+"""HTTP to one host, directly or through a proxy, and what each kind of failure means.
 
 botocore's own transport reads the CA bundle again for every connection, and takes proxies from
 the environment even for the metadata service.
@@ -7,20 +7,34 @@ the environment even for the metadata service.
 from __future__ import annotations
 
 import base64
-import http.client
+import contextlib
+import ipaddress
+import logging
 import re
 import ssl
-from collections import deque
-from collections.abc import Mapping
-from typing import NamedTuple
-from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import unquote_to_bytes, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from .. import settings
-from ..errors import Failure, Transient
+import urllib3
+from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError
 
-TIMEOUT_SECONDS = 5  # for connecting, and for each read
-_REPLY_BYTES = 256 * 1024  # well above the largest secret, in base64
+from .. import settings
+from ..errors import Failure, TimedOut, Transient
+from . import refusals, retry
+
+TIMEOUT_SECONDS = 5  # for connecting
+READ_SECONDS = 8.0  # it doubles after each read that times out, so that a slow store still delivers
+_LONGEST_READ_SECONDS = 64
+_REPLY_BYTES = 512 * 1024  # above the largest secret, even with every byte escaped in JSON
+_CLOCK_VERIFY_CODES = (9, 10)  # OpenSSL's "certificate is not yet valid" and "has expired"
+
+# urllib3's warnings can quote a reply, and would make cloud-init's status degraded.
+for _name in ("connection", "connectionpool", "response"):
+    logging.getLogger(f"urllib3.{_name}").addFilter(
+        lambda record: record.threadName != retry.THREAD_NAME
+    )
 
 
 class Reply(NamedTuple):
@@ -28,9 +42,17 @@ class Reply(NamedTuple):
     headers: dict[str, str]
     body: bytes
 
+    def __repr__(self) -> str:
+        return f"Reply(status={self.status})"
 
-def trust(ca_bundle: str | None) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+class _SharedContext(ssl.SSLContext):
+    def set_alpn_protocols(self, alpn_protocols: Any) -> None:
+        """urllib3 sets these for each connection, which frees memory that other threads read."""
+
+
+def tls_context(ca_bundle: str | None) -> ssl.SSLContext:
+    context = _SharedContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     if not ca_bundle:
         context.load_default_certs()
@@ -38,7 +60,7 @@ def trust(ca_bundle: str | None) -> ssl.SSLContext:
     try:
         context.load_verify_locations(ca_bundle)
     except OSError:
-        raise settings.wrong(
+        raise settings.setting_error(
             f"setting ca_bundle names {ca_bundle}, which is not a readable file of PEM certificates"
         ) from None
     return context
@@ -50,7 +72,8 @@ def proxy_for(url: str, setting: str | None) -> str | None:
     target = urlsplit(url)
     if not proxy or target.scheme != "https" or proxy_bypass(target.netloc):
         return None
-    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    if "://" not in proxy:
+        proxy = f"http://{proxy}"
     if not settings.is_proxy(proxy):
         raise Failure(
             f"HTTPS_PROXY must be {settings.PROXY_FORM}",
@@ -60,69 +83,99 @@ def proxy_for(url: str, setting: str | None) -> str | None:
 
 
 class Transport:
+    """Safe to share between threads."""
+
     def __init__(
         self, url: str, remedy: str, context: ssl.SSLContext | None = None, proxy: str | None = None
     ) -> None:
-        self._url = urlsplit(url)
+        self._url = url.rstrip("/")
+        self._name = urlsplit(url).netloc
         self._remedy = remedy
-        self._context = context
-        self._proxy = urlsplit(proxy) if proxy else None
-        self._idle: deque[http.client.HTTPConnection] = deque()
-        self._name = self._url.netloc
-        if self._proxy:
-            self._name += f" through the proxy {self._proxy.netloc.rpartition('@')[2]}"
+        self._read_seconds = READ_SECONDS
+        if context and _is_ip_address(url):
+            context.check_hostname = False  # so urllib3 checks it: 1.26 tells OpenSSL no address
+        options: dict[str, Any] = {"maxsize": retry.WORKERS, "ssl_context": context}
+        if proxy:
+            address = urlsplit(proxy).netloc.rpartition("@")[2]
+            self._name += f" through the proxy {address}"
             self._remedy = "Check the proxy's address, password and rules, or use a VPC endpoint"
-
-    def silence(self, detail: str = "timed out") -> Transient:
-        return Transient(f"no answer from {self._name}: {detail}", self._remedy)
+            options["proxy_headers"] = _login_headers(proxy)
+            self._pool: Any = urllib3.ProxyManager(f"http://{address}", **options)
+        else:
+            self._pool = urllib3.PoolManager(**options)
 
     def send(self, method: str, path: str, headers: Mapping[str, str], body: bytes = b"") -> Reply:
+        read_seconds = self._read_seconds
         try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = self._connection()
-        try:
-            connection.request(method, self._url.path.rstrip("/") + path, body or None, headers)
-            response = connection.getresponse()
+            response = self._pool.urlopen(
+                method,
+                self._url + path,
+                body=body or None,
+                headers=dict(headers),
+                timeout=urllib3.Timeout(connect=TIMEOUT_SECONDS, read=read_seconds),
+                retries=False,
+                redirect=False,
+                preload_content=False,
+                decode_content=False,
+                enforce_content_length=True,
+            )
             content = response.read(_REPLY_BYTES)
-            if response.length or response.read(1):
-                raise http.client.IncompleteRead(b"")
-        except (OSError, http.client.HTTPException) as error:
-            connection.close()
+            if response.read(1):
+                response.close()
+                raise self.no_answer_error("the reply was too long")
+        except (HTTPError, OSError) as error:
+            if isinstance(error, ReadTimeoutError):
+                self._read_seconds = min(2 * read_seconds, _LONGEST_READ_SECONDS)
             raise self._explain(error) from None
-        self._idle.append(connection)
-        return Reply(response.status, {k.lower(): v for k, v in response.getheaders()}, content)
+        received = {name.lower(): value for name, value in response.headers.items()}
+        return Reply(response.status, received, content)
+
+    def no_answer_error(self, detail: str = "timed out") -> Transient:
+        kind = TimedOut if detail == "timed out" else Transient
+        return kind(f"no answer from {self._name}: {detail}", self._remedy)
 
     def close(self) -> None:
-        for connection in self._idle.copy():
-            connection.close()
-
-    def _connection(self) -> http.client.HTTPConnection:
-        if self._url.scheme == "http":
-            return http.client.HTTPConnection(*_address(self._url), timeout=TIMEOUT_SECONDS)
-        connection = http.client.HTTPSConnection(
-            *_address(self._proxy or self._url), timeout=TIMEOUT_SECONDS, context=self._context
-        )
-        if self._proxy:
-            headers = {}
-            if self._proxy.username:
-                login = unquote_to_bytes(f"{self._proxy.username}:{self._proxy.password or ''}")
-                headers["Proxy-Authorization"] = f"Basic {base64.b64encode(login).decode()}"
-            connection.set_tunnel(*_address(self._url), headers=headers)
-        return connection
+        self._pool.clear()
 
     def _explain(self, error: Exception) -> Failure:
-        if isinstance(error, ssl.SSLCertVerificationError):
-            return Failure(
-                f"the TLS certificate of {self._name} is not trusted: {error.verify_message}",
-                "Add its CA to the system's trust store or set ca_bundle, and check the host name",
-            )
-        if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(error)):
-            return self.silence(f"the proxy answered HTTP {tunnel[1]}")
-        if isinstance(error, http.client.HTTPException):
-            return self.silence("the reply was cut short or malformed")
-        return self.silence(getattr(error, "strerror", None) or "timed out")
+        for cause in _causes(error):
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                if cause.verify_code in _CLOCK_VERIFY_CODES:
+                    return refusals.clock_error(f"{self._name}'s TLS {cause.verify_message}")
+                return self._untrusted_error(cause.verify_message)
+            if type(cause).__name__ == "CertificateError":  # its module differs between versions
+                return self._untrusted_error("host name mismatch")
+            if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(cause)):
+                return self.no_answer_error(f"the proxy answered HTTP {tunnel[1]}")
+            if isinstance(cause, OSError) and cause.strerror:
+                return self.no_answer_error(cause.strerror)
+        if isinstance(error, ProtocolError):
+            return self.no_answer_error("the reply was cut short or malformed")
+        return self.no_answer_error()
+
+    def _untrusted_error(self, reason: str) -> Failure:
+        return Failure(
+            f"the TLS certificate of {self._name} is not trusted: {reason}",
+            "Add its CA to the system's trust store or set ca_bundle, and check the host name",
+        )
 
 
-def _address(url: SplitResult) -> tuple[str, int]:
-    return url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """urllib3 wraps the exception that says what went wrong."""
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _login_headers(proxy: str) -> dict[str, str]:
+    url = urlsplit(proxy)
+    if not url.username:
+        return {}
+    login = unquote_to_bytes(f"{url.username}:{url.password or ''}")
+    return {"Proxy-Authorization": f"Basic {base64.b64encode(login).decode()}"}
+
+
+def _is_ip_address(url: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return bool(ipaddress.ip_address(urlsplit(url).hostname or ""))
+    return False

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import Namespace
 
-from ..aws.stores import STORES
 from ..errors import Failure
-from ..stubs import stub
-from . import inputs
-from .account import Account
+from ..publishing.inspection import inspect
+from ..publishing.publication import delete
+from ..publishing.upload import ChunksLeft
+from .terminal import complain, read_file, show_progress
 
 
 def run(arguments: Namespace) -> int:
-    found = stub.find(inputs.read(arguments.stub))
-    if found is None:
-        raise Failure(f"{inputs.name_of(arguments.stub)} holds no stub", "Nothing was deleted")
-    target = found.pointer
-    if target.endpoint and not arguments.endpoint_url:
-        # A file's say-so is not enough to send it the operator's credentials.
-        raise Failure(
-            f"the stub names the endpoint {target.endpoint}",
-            "Give --endpoint-url, with that URL or another for the same store",
+    file = read_file(arguments.stub)
+    left: dict[str, Failure] = {}
+    try:
+        delete(
+            file,
+            profile=arguments.profile,
+            endpoint_url=arguments.endpoint_url,
+            progress=show_progress,
         )
-    account = Account(STORES[target.store], target.region, arguments)
-    left = account.remove([target.chunk_name(number) for number in range(target.chunks)])
+    except ChunksLeft as error:
+        left = error.left
     for name, failure in left.items():
-        print(f"ec2secrets: could not remove {name}: {failure}", file=sys.stderr)
-    print(f"{target.chunks - len(left)} of {target.chunks} chunks of {target.prefix} are gone")
-    return int(bool(left))
+        complain(f"could not remove {name}: {failure}")
+    if target := inspect(file).pointer:
+        print(f"{target.chunks - len(left)} of {target.chunks} chunks of {target.prefix} are gone")
+    return 1 if left else 0

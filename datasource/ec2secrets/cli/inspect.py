@@ -2,66 +2,63 @@
 
 from __future__ import annotations
 
-import json
-import sys
 from argparse import Namespace
-from collections.abc import Iterator
 
-from .. import limits
 from ..errors import Failure
-from ..stubs import capa, stub
+from ..publishing.inspection import Inspection, inspect
 from ..stubs.pointer import Pointer
-from ..userdata import parts
-from . import inputs, policy
+from .terminal import complain, read_file
 
 
 def run(arguments: Namespace) -> int:
-    data = inputs.read(arguments.stub)
-    listed = stub.parts_of(data)
+    file = read_file(arguments.stub)
+    found = inspect(file, region=getattr(arguments, "region", None))
+    for warning in found.warnings:
+        complain(f"warning: {warning}")
     if not arguments.policy:
-        stubs = stub.stubs_among(listed)
-        print("Parts:")
-        for part in listed:
-            is_stub = part in stubs or (stubs and capa.is_include(part))
-            role = "the stub, which is never run" if is_stub else "public"
-            print(f"  {part.where}: {part.kind or 'no type'}, {len(part.body):,} bytes, {role}")
-    for warning in _warnings(data, listed):
-        print(f"ec2secrets: warning: {warning}", file=sys.stderr)
-    found = stub.find(data)
-    if found is None:
-        if arguments.policy:
-            raise Failure(f"{inputs.name_of(arguments.stub)} holds no stub", "It needs no policy")
-        print("\nThis is ordinary user-data: it holds no stub, and needs no policy.")
-        return 0
-    if not arguments.policy:
-        print("\nPayload:", *_rows(found.pointer), "\nThe node's least IAM policy:", sep="\n")
-    print(json.dumps(policy.for_node(found.pointer), indent=2))
+        _explain(found)
+    elif found.iam_policy:
+        print(found.iam_policy)
+        for note in found.notes:
+            complain(f"note: {note}")
+    else:
+        raise Failure(f"{file.name} holds no stub and no reference", "It needs no policy")
     return 0
 
 
+def _explain(found: Inspection) -> None:
+    print("Parts:")
+    for part in found.parts:
+        role = "the stub, which is never run" if part.is_stub else "public"
+        print(f"  {part.where}: {part.content_type or 'no type'}, {part.size:,} bytes, {role}")
+    if found.pointer:
+        print("\nPayload:", *_rows(found.pointer), sep="\n")
+    if found.references:
+        print("\nReferences, each a file in /run/ec2secrets/secrets:")
+        for reference in found.references:
+            print(f"  {reference.name}: {reference.fields()}")
+    if found.notes:
+        print("", *found.notes, sep="\n")
+    if found.iam_policy:
+        print("\nThe node's least IAM policy:", found.iam_policy, sep="\n")
+    else:
+        print(
+            "\nThis is ordinary user-data: it holds no stub and no reference, and needs no policy."
+        )
+
+
 def _rows(target: Pointer) -> list[str]:
-    names = dict.fromkeys(map(target.chunk_name, (0, target.chunks - 1)))
+    names = target.chunk_name(0)
+    if target.chunks > 1:
+        names += f" to {target.chunk_name(target.chunks - 1)}"
     rows = {
         "format": "ec2secrets" if target.sha256 else "Cluster API Provider AWS",
         "store": target.store,
         "region": target.region,
         "endpoint": target.endpoint,
-        "chunks": f"{target.chunks}: {' to '.join(names)}",
+        "chunks": f"{target.chunks}: {names}",
         "sha256": target.sha256,
         "KMS key": target.kms_key,
         "the node": "keeps the chunks" if target.keep else "deletes the chunks",
     }
     return [f"  {name + ':':10}{value}" for name, value in rows.items() if value]
-
-
-def _warnings(data: bytes, listed: list[parts.Part]) -> Iterator[str]:
-    if len(stub.decoded(data)) > limits.STUB_BYTES:
-        yield f"the user-data is over EC2's limit of {limits.STUB_BYTES:,} bytes"
-    for part in listed:
-        if (part.flaw or part.body.strip()) and (flaw := parts.flaw_in(part)):
-            yield f"{part.where} {flaw}"
-        elif part.kind == parts.NODE_CONFIG and part.nested:
-            yield (
-                f"{part.where} is a nested NodeConfig, where nodeadm cannot see it. "
-                "Make it a top-level part, of type application/node.eks.aws."
-            )

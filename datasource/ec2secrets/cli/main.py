@@ -42,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
 
     inspect = command("inspect", "explain user-data, and give the node's least IAM policy")
     inspect.add_argument("--policy", action="store_true", help="print only the policy")
+    inspect.add_argument("--region", help="the instance's, to narrow the policy for references")
 
     delete = command("delete", "remove the chunks that a stub points to")
 

@@ -6,7 +6,8 @@ import json
 from argparse import Namespace
 from dataclasses import asdict
 
-from .. import report
+from ..node import stage
+from ..report import Report
 
 _MEANING = {
     "delivered": "cloud-init was given the payload",
@@ -17,29 +18,45 @@ _MEANING = {
 
 
 def run(arguments: Namespace) -> int:
-    found = report.read()
-    print(json.dumps(asdict(found), indent=2) if arguments.json else _text(found))
-    return int(found.state == "failed" or (arguments.strict and found.state == "not-run"))
+    found = stage.current_report()
+    if arguments.json:
+        print(json.dumps(asdict(found), indent=2))
+    else:
+        for name, value in _rows(found):
+            print(f"{name + ':':9}{value}")
+    failing_states = ("failed", "not-run") if arguments.strict else ("failed",)
+    return 1 if found.state in failing_states else 0
 
 
-def _text(found: report.Report) -> str:
-    rows = {"state": f"{found.state} ({_MEANING[found.state]})"}
+def _rows(found: Report) -> list[tuple[str, object]]:
+    rows: list[tuple[str, object]] = [("state", f"{found.state} ({_meaning(found)})")]
     if found.prefix:
-        chunks = f"{found.chunks} in all; {found.fetched} fetched and {found.deleted} deleted"
-        notes = {
-            " on this boot": True,
-            "; read from the saved copy": found.source == "disk",
-            "; kept, as the stub asks": found.keep,
-            f"; {found.undeleted} still to delete": found.undeleted,
-        }
-        rows |= {
-            "store": f"{found.store}",
-            "region": f"{found.region}",
-            "prefix": found.prefix,
-            "chunks": chunks + "".join(note for note, applies in notes.items() if applies),
-            "retries": f"{found.retries}",
-            "time": f"{found.seconds:.2f} s",
-        }
+        rows += [("store", found.store), ("region", found.region), ("prefix", found.prefix)]
+        rows.append(("chunks", _chunks(found)))
+    rows += [("file", f"{file['name']} from {file['source']}") for file in found.files]
+    if found.prefix or found.files:
+        rows += [("retries", found.retries), ("time", f"{found.seconds:.2f} s")]
     if found.cause:
-        rows |= {"cause": found.cause, "remedy": f"{found.remedy}"}
-    return "\n".join(f"{name + ':':9}{value}" for name, value in rows.items())
+        rows += [("cause", found.cause), ("remedy", found.remedy)]
+    return rows
+
+
+def _meaning(found: Report) -> str:
+    if found.state == "delivered" and found.files and not found.prefix:
+        return "the referenced files are in /run/ec2secrets/secrets"
+    if found.state == "failed" and found.cause in stage.LATE_CAUSES:
+        return "some of the user-data may have run"
+    return _MEANING[found.state]
+
+
+def _chunks(found: Report) -> str:
+    text = (
+        f"{found.chunks} in all; {found.fetched} fetched and {found.deleted} deleted on this boot"
+    )
+    if found.source == "disk":
+        text += "; read from the saved copy"
+    if found.keep:
+        text += "; kept, as the stub asks"
+    if found.undeleted:
+        text += f"; {found.undeleted} still to delete"
+    return text

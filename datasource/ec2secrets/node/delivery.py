@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
-import time
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from .. import files, limits
 from ..aws.retry import Batch
 from ..aws.stores import STORES
 from ..errors import Failure, as_failure
-from ..report import Report, tell
-from ..settings import Settings
-from ..stubs import packing, stub
+from ..report import Report, log_and_console
+from ..stubs import packing
 from ..stubs.pointer import Pointer
-from ..userdata import mime, parts
+from ..userdata.mime import Document
+from .calls import Calls
 from .state import State
 
 if TYPE_CHECKING:
@@ -24,112 +24,91 @@ if TYPE_CHECKING:
 DELETE_SECONDS = 10
 
 
-def verified(stream: bytes, pointer: Pointer) -> list[parts.Part]:
-    """The payload's parts, if it is intact and all of them can run."""
-    try:
-        payload = stub.decoded(packing.unpack(stream, pointer.sha256))
-        found = parts.runnable(mime.read(payload, "the payload", gzip_layers=1))
-        if not found:
-            raise packing.corrupt("is empty")
-        if stub.stubs_among(found):
-            raise packing.corrupt("is itself a stub")
-        return found
-    except Failure as failure:
-        raise located(failure, pointer) from None
-
-
-def located(failure: Failure, pointer: Pointer) -> Failure:
-    return Failure(f"{failure.cause} ({pointer.store} {pointer.prefix})", failure.remedy)
-
-
 class Delivery:
-    def __init__(
-        self,
-        pointer: Pointer,
-        state: State,
-        settings: Settings,
-        metadata_address: str,
-        report: Report,
-    ) -> None:
-        self._pointer, self._state, self._settings = pointer, state, settings
-        self._metadata_address = metadata_address
+    def __init__(self, pointer: Pointer, state: State, calls: Calls, report: Report) -> None:
+        self._pointer = pointer
+        self._store = STORES[pointer.store]
+        self._state = state
+        self._calls = calls
         self._report = report
-        report.store, report.region, report.prefix = pointer.store, pointer.region, pointer.prefix
-        report.chunks, report.keep = pointer.chunks, pointer.keep
+        report.store = pointer.store
+        report.region = pointer.region
+        report.prefix = pointer.prefix
+        report.chunks = pointer.chunks
+        report.keep = pointer.keep
 
-    def payload(self) -> list[parts.Part]:
+    def payload(self) -> Document:
         """The saved payload, or else fetch, verify and save it."""
-        if (stream := self._state.load()) is not None:
+        saved = self._state.load()
+        if saved is not None:
             try:
-                found = verified(stream, self._pointer)
-                self._report.source = "disk"
-                return found
+                plain = packing.unpack(saved, self._pointer.sha256)
             except Failure:
-                tell(f"{self._state.path} is damaged, so the store is asked again")
+                log_and_console(f"{self._state.path} is damaged, so the store is asked again")
+            else:
+                self._report.source = "disk"
+                return packing.read_payload(plain)
         stream = self._fetch()
-        found = verified(stream, self._pointer)
+        with self._naming_the_prefix():
+            document = packing.read_payload(packing.unpack(stream, self._pointer.sha256))
         self._state.save(stream)
         self._report.source = "store"
-        return found
+        return document
 
     def delete(self) -> None:
         """Delete what is still owed. Call this only after payload(). It warns and never raises."""
         deleted = self._state.deleted()
-        owed = [n for n in range(self._pointer.chunks) if n not in deleted]
+        owed = [number for number in range(self._pointer.chunks) if number not in deleted]
         if self._pointer.keep or not owed:
             return
-        batch = Batch(lambda number: self._client.delete(number), owed)
+        batch = Batch(
+            lambda n: client.delete_chunk(self._pointer.chunk_name(n)), owed, "are deleted"
+        )
         try:
             if self._report.source == "disk":  # the save may have been killed before its last sync
                 files.sync_folders(self._state.path.parent)
-            self._run(batch, DELETE_SECONDS)
+            client = self._client()
+            self._calls.run(batch, client.no_answer_error, DELETE_SECONDS)
         except Exception as error:
             failure = as_failure(error)
             self._report.explain(failure)
-            tell(
-                f"WARNING: {len(owed) - len(batch.done)} of {self._pointer.chunks} chunks are not "
+            log_and_console(
+                f"WARNING: {len(batch.unfinished())} of {self._pointer.chunks} chunks are not "
                 f"deleted: {failure} The boot goes on, and the next one tries again.",
                 logging.WARNING,
             )
         self._state.record_deleted(deleted.union(batch.done))
         self._report.deleted = len(batch.done)
-        self._report.undeleted = len(owed) - len(batch.done)
-
-    def close(self) -> None:
-        if "_client" in vars(self):
-            self._client.close()
-
-    @cached_property
-    def _client(self) -> Client:
-        from ..aws.client import Client  # a boot that calls no store never loads this
-
-        return Client(self._pointer, self._settings, self._metadata_address)
+        self._report.undeleted = len(batch.unfinished())
 
     def _fetch(self) -> bytes:
+        client = self._client()
         sizes: list[int] = []
 
         def get(number: int) -> bytes:
-            chunk = self._client.get(number)
+            chunk = client.get_chunk(self._pointer.chunk_name(number))
             sizes.append(len(chunk))
-            if sum(sizes) > limits.BYTES:
-                raise located(packing.too_large("the payload", "stored"), self._pointer)
+            with self._naming_the_prefix():
+                if sum(sizes) > limits.BYTES:
+                    raise limits.too_large("the payload", "stored")
             return chunk
 
-        batch = Batch(get, range(self._pointer.chunks))
+        numbers = range(self._pointer.chunks)
+        batch = Batch(get, numbers, "chunks have arrived")
         try:
-            self._run(batch, self._settings.deadline_seconds)
+            self._calls.run(batch, client.no_answer_error)
         finally:
             self._report.fetched = len(batch.done)
-        try:
-            return STORES[self._pointer.store].decode(
-                b"".join(c for _, c in sorted(batch.done.items()))
-            )
-        except Failure as failure:
-            raise located(failure, self._pointer) from None
+        with self._naming_the_prefix():
+            return self._store.decode(b"".join(batch.done[number] for number in numbers))
 
-    def _run(self, batch: Batch[Any], seconds: float) -> None:
-        started = time.monotonic()
+    def _client(self) -> Client:
+        return self._calls.session.client(self._store, self._pointer.region, self._pointer.endpoint)
+
+    @contextlib.contextmanager
+    def _naming_the_prefix(self) -> Iterator[None]:
         try:
-            batch.run(started, seconds, self._client.silence, tell)
-        finally:
-            self._report.retries += batch.retries
+            yield
+        except Failure as failure:
+            place = f"{self._pointer.store} {self._pointer.prefix}"
+            raise Failure(f"{failure.cause} ({place})", failure.remedy) from None

@@ -12,8 +12,12 @@ from typing import Any
 from ..userdata.parts import INCLUDE, Part
 from . import pointer
 
-_FILE = b"/etc/secret-userdata.txt"
+FILE = b"/etc/secret-userdata.txt"
 _VARIABLES = {"region": "REGION", "prefix": "SECRET_PREFIX", "chunks": "CHUNKS"}
+_AWS_COMMAND = re.compile(
+    r"^[^#\n]*?\baws (secretsmanager|ssm)\b", re.MULTILINE
+)  # not in a comment
+_ENDPOINT = re.compile(r"^[ \t]*ENDPOINT=(.*)", re.MULTILINE)
 _LABELS = {
     **{field: f"the CAPA stub's {variable}" for field, variable in _VARIABLES.items()},
     "endpoint": "the CAPA stub's ENDPOINT",
@@ -22,13 +26,13 @@ _LABELS = {
 
 
 def is_include(part: Part) -> bool:
-    return part.kind == INCLUDE and part.body.strip() == b"file://" + _FILE
+    return part.kind == INCLUDE and part.body.strip() == b"file://" + FILE
 
 
 def is_script(script: bytes, has_include: bool) -> bool:
     """Two of the three variables are enough, so that a missing one is an error."""
     present = sum(b"\n%s=" % variable.encode() in script for variable in _VARIABLES.values())
-    return present >= 2 and (has_include or _FILE in script)
+    return present >= 2 and (has_include or FILE in script)
 
 
 def read(script: bytes) -> pointer.Pointer:
@@ -39,9 +43,9 @@ def read(script: bytes) -> pointer.Pointer:
     }
     if re.fullmatch("[0-9]{1,9}", fields["chunks"] or ""):
         fields["chunks"] = int(fields["chunks"])
-    stores = set(re.findall(r"^[^#\n]*?\baws (secretsmanager|ssm)\b", text, re.MULTILINE))
+    stores = set(_AWS_COMMAND.findall(text))
     fields["store"] = stores.pop() if len(stores) == 1 else None
-    if endpoints := re.findall(r"^[ \t]*ENDPOINT=(.*)", text, re.MULTILINE):
+    if endpoints := _ENDPOINT.findall(text):
         flag = _value(endpoints)
         url = flag and flag.removeprefix("--endpoint-url").strip()
         if url != "":  # with no endpoint, nothing follows the flag

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .. import limits
+from ..aws.partitions import REGION
 from ..aws.stores import STORES
 from ..errors import Failure
 from ..settings import ENDPOINT_FORM, is_endpoint
@@ -32,7 +33,7 @@ def _matches(pattern: str) -> Any:
 
 _RULES = {
     "store": (_matches("|".join(STORES)), " or ".join(STORES)),
-    "region": (_matches(r"[a-z]{2,8}(-[a-z]{1,16}){1,3}-\d{1,2}"), "a region such as us-east-1"),
+    "region": (_matches(REGION), "a region such as us-east-1"),
     "prefix": (_matches(r"[\w/+=.@-]{1,500}"), "1 to 500 letters, digits and /_+=.@-"),
     "chunks": (
         lambda value: type(value) is int and 1 <= value <= limits.CHUNKS,

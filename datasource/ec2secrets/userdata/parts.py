@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from codecs import BOM_UTF8
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import Failure
@@ -14,9 +13,13 @@ CLOUD_CONFIG = "text/cloud-config"
 ARCHIVE = "text/cloud-config-archive"
 BOOTHOOK = "text/cloud-boothook"
 INCLUDE = "text/x-include-url"
+INCLUDE_ONCE = "text/x-include-once-url"
 JINJA = "text/jinja2"
 PART_HANDLER = "text/part-handler"
 NODE_CONFIG = "application/node.eks.aws"
+# Scripts that cloud-init saves outside the instance's folder, and the folder of each.
+SHARED_SCRIPTS = {f"{SCRIPT}-per-{when}": f"per-{when}" for when in ("boot", "instance", "once")}
+EXPANDING = {INCLUDE, INCLUDE_ONCE, ARCHIVE}  # cloud-init puts any number of parts in their place
 
 # The first lines that cloud-init knows. Where one begins another, the longer comes first.
 MARKERS = {
@@ -25,84 +28,109 @@ MARKERS = {
     b"#cloud-config-archive": ARCHIVE,
     b"#cloud-config-jsonp": "text/cloud-config-jsonp",
     b"#cloud-config": CLOUD_CONFIG,
-    b"#include-once": "text/x-include-once-url",
+    b"#include-once": INCLUDE_ONCE,
     b"#include": INCLUDE,
     b"#part-handler": PART_HANDLER,
     b"## template: jinja": JINJA,
 }
 MARKER = re.compile(b"|".join(MARKERS), re.IGNORECASE)
-KNOWN = {
-    *MARKERS.values(),
-    *(f"{SCRIPT}-per-{when}" for when in ("boot", "instance", "once")),
-    NODE_CONFIG,
-}
-_NODE_CONFIG = re.compile(rb"""^apiVersion: *["']?node\.eks\.aws/""", re.MULTILINE)
+KNOWN = {*MARKERS.values(), *SHARED_SCRIPTS, NODE_CONFIG}
+
+CORRECT_IT = "Correct it and publish it again"
+LONE_CR = "has lines that end in a lone CR"
 
 _MARKED_LINE = re.compile(b"^(?:%s)" % MARKER.pattern, re.MULTILINE)
-LONE_CR = "has lines that end in a lone CR"
+_NODE_CONFIG_LINE = re.compile(rb"""^apiVersion: *["']?node\.eks\.aws/""", re.MULTILINE)
+_LARGEST_PARSED_NODE_CONFIG = 256 * 1024  # PyYAML is slow
+_NOT_A_COMMENT = re.compile(rb"(?:^|[\r\n])[ \t]*[^#\s]")
 
 
 class Part(NamedTuple):
     where: str  # for messages: "part 2.1 of the payload"
     kind: str  # the media type, or "" if nothing tells it
-    body: bytes
+    body: bytes  # decoded and repaired
+    headers: tuple[tuple[str, str], ...] = ()  # as written, with one character for each byte
+    encoded: bytes | None = None  # the body as written in MIME; None if it is to be encoded anew
     filename: str = ""
-    headers: tuple[tuple[str, str], ...] = ()  # to pass on, such as Merge-Type
+    first_line: int = 1  # the number that the body's first line had before any repair
     nested: bool = False  # neither the whole, nor a top-level part that declares its type
-    flaw: str = ""  # why it could not be read: the rest of a sentence that begins with `where`
+    flaw: str = ""  # why it cannot be read: the rest of a sentence that begins with `where`
+
+    def __repr__(self) -> str:
+        return f"<{self.where}: {self.kind or 'no type'}>"
+
+    def without_header(self, name: str) -> Part:
+        kept = [header for header in self.headers if header[0].lower() != name.lower()]
+        return self._replace(headers=tuple(kept))
+
+    def with_header(self, name: str, value: str) -> Part:
+        return self._replace(headers=(*self.without_header(name).headers, (name, value)))
+
+    def line_at(self, offset: int) -> int:
+        return self.first_line + self.body.count(b"\n", 0, offset)
 
 
 def sniff(body: bytes) -> str:
-    """The type that a text's first line gives it."""
+    """The type that a text gives itself."""
     if marker := MARKER.match(body):
         return MARKERS[marker[0].lower()]
-    return NODE_CONFIG if _NODE_CONFIG.search(body) and not _MARKED_LINE.search(body) else ""
+    return NODE_CONFIG if _is_node_config(body) else ""
 
 
-def as_if_clean(text: bytes) -> bytes:
-    """Drop a byte-order mark, and convert line ends if the first line ends in CRLF."""
-    text = text.removeprefix(BOM_UTF8)
-    return text.replace(b"\r\n", b"\n") if re.match(rb"[^\n]*\r\n", text) else text
+def _is_node_config(body: bytes) -> bool:
+    if b"node.eks.aws" not in body or _MARKED_LINE.search(body):  # a script may quote one
+        return False
+    if _NODE_CONFIG_LINE.search(body):
+        return True
+    if len(body) > _LARGEST_PARSED_NODE_CONFIG:
+        return False
+    import yaml
+
+    try:
+        document = yaml.safe_load(body.expandtabs())  # JSON may be indented with tabs
+        return bool(document["apiVersion"].startswith("node.eks.aws/"))
+    except Exception:  # PyYAML lets many kinds through
+        return False
 
 
-def typed(part: Part) -> Part:
-    """Clean a text part and settle its type. As in cloud-init, a first line outranks `script`."""
-    body = as_if_clean(part.body)
-    if MARKER.match(stripped := body.lstrip()):  # nothing may stand before a script's #!
-        body = as_if_clean(stripped)
-        if gap := re.match(rb"(?i)(## template: jinja.*\n)\s+(?=#!)", body):
-            body = gap[1] + body[gap.end() :]
-        if part.kind == SCRIPT:
-            return part._replace(body=body, kind=sniff(body))
-    return part._replace(body=body, kind=part.kind or sniff(body))
-
-
-def runnable(parts: Iterable[Part]) -> list[Part]:
+def runnable(parts: Sequence[Part]) -> list[Part]:
     """Drop empty parts, and refuse any that cloud-init would skip or misread."""
-    kept = [part for part in parts if part.flaw or not _is_empty(part)]
+    has_handler = may_have_handler(parts)
+    kept = [part for part in parts if not _is_empty(part, has_handler)]
     for part in kept:
-        if flaw := flaw_in(part):
-            raise Failure(f"{part.where} {flaw}", "Correct it and publish it again")
+        if flaw := flaw_in(part, has_handler):
+            raise Failure(f"{part.where} {flaw}", CORRECT_IT)
     return kept
 
 
-def _is_empty(part: Part) -> bool:
-    if part.kind == CLOUD_CONFIG:  # nothing but comments, of which cloud-init would warn
-        return not re.search(rb"(?:^|[\r\n])[ \t]*[^#\s]", part.body)
+def may_have_handler(parts: Sequence[Part]) -> bool:
+    return any(part.kind == PART_HANDLER or part.kind in EXPANDING for part in parts)
+
+
+def only_comments(text: bytes) -> bool:
+    return not _NOT_A_COMMENT.search(text)
+
+
+def _is_empty(part: Part, has_handler: bool) -> bool:
+    if part.flaw or (has_handler and part.kind not in KNOWN):
+        return False
+    if part.kind == CLOUD_CONFIG:  # of which cloud-init would warn
+        return only_comments(part.body)
     return not part.body or part.body.isspace()
 
 
-def flaw_in(part: Part) -> str:
-    if part.flaw or (
-        part.kind and part.kind not in KNOWN
-    ):  # that type is a part handler's to judge
+def flaw_in(part: Part, has_handler: bool = False) -> str:
+    if part.flaw:
         return part.flaw
+    if part.kind not in KNOWN and (part.kind or has_handler):  # it is a part handler's to judge
+        return ""
     try:
         part.body.decode()
     except UnicodeDecodeError as error:
-        line = part.body.count(b"\n", 0, error.start) + 1
+        line = part.line_at(error.start)
         return f"is not UTF-8 text (line {line}), and cloud-init reads no other encoding"
-    if part.kind.startswith((SCRIPT, BOOTHOOK, JINJA)) and re.match(rb"[^\n]*\r[^\n]", part.body):
+    is_executable = part.kind.startswith((SCRIPT, BOOTHOOK, JINJA))
+    if is_executable and re.match(rb"[^\r\n]*\r[^\n]", part.body):
         return LONE_CR
     if not part.kind:
         return (

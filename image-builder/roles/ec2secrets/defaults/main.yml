@@ -3,6 +3,8 @@
 # and an empty one leaves the setting at its default.
 ec2secrets_deadline_seconds: 300
 ec2secrets_endpoint_url: ""
+ec2secrets_secretsmanager_endpoint_url: ""
+ec2secrets_ssm_endpoint_url: ""
 ec2secrets_use_fips_endpoint: false
 ec2secrets_use_dualstack_endpoint: false
 ec2secrets_https_proxy: "" # the node's proxy. image-builder's own https_proxy is the build's.

@@ -9,6 +9,7 @@ ec2secrets_has_password: "{{ '@' in ec2secrets_https_proxy | string }}"
 ec2secrets_names: >-
   {{
     'deadline_seconds endpoint_url use_fips_endpoint use_dualstack_endpoint https_proxy ca_bundle
+    secretsmanager_endpoint_url ssm_endpoint_url
     source python found package has_password names
     shebang version probe copied compiled nodeadm'.split()
   }}

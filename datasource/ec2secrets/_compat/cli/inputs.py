@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import sys
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 
 import yaml
 
-from .. import limits
-from ..errors import Failure
-from ..stubs import packing, stub
-from ..userdata import compose, headers, mime, parts
-from ..userdata.parts import Part
+from ec2secrets.cli.terminal import read_file
+from ec2secrets.errors import Failure
+from ec2secrets.publishing.payload import as_file
+
+from .. import compose, headers, mime, packing, parts, stub
+from ..parts import Part
 
 _CORRECT = "Correct it and publish it again"
 
@@ -22,14 +22,7 @@ def name_of(path: str) -> str:
 
 
 def read(path: str) -> bytes:
-    try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            data = file.read(limits.BYTES + 1)
-    except OSError as error:
-        raise Failure(f"cannot read {name_of(path)}: {error.strerror}", "Check the path") from None
-    if len(data) > limits.BYTES:
-        raise packing.too_large(name_of(path), "unpacked")
-    return data
+    return as_file(read_file(path), path).content
 
 
 def checked(files: Sequence[tuple[str, bytes]]) -> list[Part]:

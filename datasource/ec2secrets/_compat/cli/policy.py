@@ -1,0 +1,1 @@
+from ec2secrets.publishing.policy import for_node as for_node

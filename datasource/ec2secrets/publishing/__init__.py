@@ -1,0 +1,1 @@
+"""For the workstation: publish, inspect and delete. No boot loads this folder."""

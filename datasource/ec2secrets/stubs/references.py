@@ -1,0 +1,126 @@
+"""References: comment lines in user-data that ask for an existing secret as a file.
+
+# ec2secrets-file datadog secret=prod/datadog key=api_key
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .. import limits
+from ..aws.partitions import REGION
+from ..aws.stores import STORES, Store
+from ..errors import Failure
+from ..userdata.parts import Part
+
+_START = "# ec2secrets-file"
+_LINE = re.compile(rb"^[ \t]*%s(.*)" % _START.encode(), re.MULTILINE)
+_FILE_NAME = re.compile(r"(?!\.)[A-Za-z0-9._-]{1,255}")
+_STORES_BY_FIELD = {store.noun: store for store in STORES.values()}
+_FIELDS = (*_STORES_BY_FIELD, "key", "stage")
+_REMEDY = f"Write it as `{_START} NAME secret=ID` or `{_START} NAME parameter=ID`"
+
+
+class Reference(NamedTuple):
+    name: str  # of the file
+    store: str
+    source: str  # a name or an ARN
+    key: str | None = None
+    stage: str | None = None
+
+    @property
+    def is_arn(self) -> bool:
+        return self.source.startswith("arn:")
+
+    @property
+    def region(self) -> str | None:
+        """None means the instance's."""
+        return self.source.split(":")[3] if self.is_arn else None
+
+    def fields(self) -> str:
+        values = {STORES[self.store].noun: self.source, "key": self.key, "stage": self.stage}
+        return " ".join(f"{name}={shlex.quote(value)}" for name, value in values.items() if value)
+
+    def line(self) -> str:
+        return f"{_START} {self.name} {self.fields()}"
+
+
+class _Malformed(Exception):
+    """How a line is wrong. It quotes nothing of the line, which may be a payload's."""
+
+
+def find(parts: Iterable[Part]) -> list[Reference]:
+    """Each reference once, in the order written."""
+    found: dict[str, Reference] = {}
+    seen_lines = set()
+    for part in parts:
+        if _START.encode() not in part.body:
+            continue
+        for match in _LINE.finditer(part.body):
+            if match[1] in seen_lines:
+                continue
+            seen_lines.add(match[1])
+            try:
+                reference = _parse(match[1])
+                if found.setdefault(reference.name, reference) != reference:
+                    raise _Malformed(f"gives the name {reference.name} to a second source")
+            except _Malformed as problem:
+                place = f"line {part.line_at(match.start())} of {part.where}"
+                raise Failure(f"the reference on {place} {problem}", _REMEDY) from None
+            if len(found) > limits.REFERENCES:
+                raise Failure(
+                    f"{part.where} is over the limit of {limits.REFERENCES} references",
+                    "Take several values from one file in your script",
+                )
+    return list(found.values())
+
+
+def _parse(rest_of_line: bytes) -> Reference:
+    name, *words = _words(rest_of_line)
+    if not _FILE_NAME.fullmatch(name):
+        raise _Malformed("needs a file name first: letters, digits and ._- with no leading dot")
+
+    fields: dict[str, str] = {}
+    for word in words:
+        field, _, value = word.partition("=")
+        if field not in _FIELDS:
+            raise _Malformed(f"has an unknown field; the fields are {', '.join(_FIELDS)}")
+        if field in fields:
+            raise _Malformed(f"has {field}= twice")
+        if not value or not value.isprintable():
+            raise _Malformed(f"has no printable value after {field}=")
+        fields[field] = value
+
+    stores = [store for field, store in _STORES_BY_FIELD.items() if field in fields]
+    if len(stores) != 1:
+        raise _Malformed("needs exactly one source: secret= or parameter=")
+    store = stores[0]
+    if not _is_name_or_arn(fields[store.noun], store):
+        raise _Malformed(f"has a {store.noun}= that is neither a {store.noun}'s name nor its ARN")
+    if "stage" in fields and not store.has_stages:
+        raise _Malformed("has stage=, which is for secrets; a parameter takes :version or :label")
+    return Reference(name, store.name, fields[store.noun], fields.get("key"), fields.get("stage"))
+
+
+def _words(rest_of_line: bytes) -> list[str]:
+    if len(rest_of_line) > limits.REFERENCE_LINE_BYTES:
+        raise _Malformed(f"is over the limit of {limits.REFERENCE_LINE_BYTES:,} bytes")
+    if rest_of_line[:1].strip():
+        raise _Malformed(f"has no space after `{_START}`")
+    try:
+        return shlex.split(rest_of_line.decode()) or [""]
+    except UnicodeDecodeError:
+        raise _Malformed("is not UTF-8 text") from None
+    except ValueError:
+        raise _Malformed("has an unclosed quote, or ends in a backslash") from None
+
+
+def _is_name_or_arn(source: str, store: Store) -> bool:
+    pattern = store.name_pattern
+    if source.startswith("arn:"):
+        resource = store.noun + store.arn_separator + pattern
+        pattern = rf"arn:aws[a-z-]*:{store.name}:{REGION}:\d{{12}}:{resource}"
+    return bool(re.fullmatch(pattern, source, re.ASCII))

@@ -1,0 +1,66 @@
+"""The direction of imports, which docs/contributing.md describes."""
+
+import ast
+from importlib.util import resolve_name
+
+import pytest
+
+from tests.sandbox.machine import PACKAGE
+
+SHARED = {"errors", "files", "limits", "report", "settings", "__version__"}
+BELOW_NODE = {"stubs", "aws", "userdata"} | SHARED
+MAY_IMPORT = {
+    "DataSourceEc2": {"DataSourceEc2Secrets"},
+    "DataSourceEc2Secrets": {"node"} | BELOW_NODE,
+    "__init__": {"publishing"} | SHARED,
+    "__main__": {"cli"},
+    "cli": {"publishing", "node"} | BELOW_NODE,
+    "publishing": BELOW_NODE,
+    "node": BELOW_NODE,
+    "stubs": {"aws", "userdata"} | SHARED,
+    "aws": {"userdata"} | SHARED,
+    "userdata": SHARED,
+    **dict.fromkeys(SHARED, SHARED),
+}
+SOURCES = sorted(
+    str(path.relative_to(PACKAGE)) for path in PACKAGE.rglob("*.py") if "_compat" not in path.parts
+)
+
+
+def nodes(source):
+    return list(ast.walk(ast.parse((PACKAGE / source).read_text())))
+
+
+def imports(source):
+    package = ".".join(["ec2secrets", *source.split("/")[:-1]])
+    for node in nodes(source):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        if isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def importers(library):
+    return [s for s in SOURCES if library in {name.split(".")[0] for name in imports(s)}]
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_folder_imports_only_from_those_below_it(source):
+    own = source.split("/")[0].removesuffix(".py")
+    used = {name.split(".")[1] for name in imports(source) if name.startswith("ec2secrets.")}
+    assert used - {own} - MAY_IMPORT[own] == set()
+
+
+def test_only_the_datasource_and_the_image_checks_import_cloud_init():
+    assert importers("cloudinit") == ["DataSourceEc2Secrets.py", "cli/image.py"]
+
+
+@pytest.mark.parametrize("library", ["argparse", "signal"])
+def test_only_the_commands_parse_arguments_or_handle_signals(library):
+    assert {source.split("/")[0] for source in importers(library)} == {"cli"}
+
+
+def test_only_the_commands_print():
+    printers = [s for s in SOURCES if "print" in {getattr(node, "id", "") for node in nodes(s)}]
+    assert {source.split("/")[0] for source in printers} == {"cli"}
