@@ -51,8 +51,15 @@ def aws(cloud):
     return cloud.aws
 
 
-@pytest.fixture(params=RELEASES)
+@pytest.fixture(
+    params=[
+        RELEASES[0],
+        *(pytest.param(name, marks=pytest.mark.matrix) for name in RELEASES[1:-1]),
+        RELEASES[-1],
+    ]
+)
 def release(request):
+    """The oldest and the newest. `make test-all` adds those in between."""
     return request.param
 
 

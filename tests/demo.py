@@ -1,4 +1,4 @@
-"""make demo: one CAPA stub, booted by stock cloud-init and then with ec2secrets."""
+"""make demo: a CAPA stub under stock cloud-init and under ec2secrets, and then a reference."""
 
 import json
 import re
@@ -7,6 +7,12 @@ import textwrap
 from tests.sandbox import samples
 from tests.sandbox.cloud import Cloud
 from tests.sandbox.machine import Machine
+
+REFERENCE = b"""#cloud-boothook
+#!/bin/sh
+# ec2secrets-file datadog secret=prod/datadog key=api_key
+install -m 400 /run/ec2secrets/secrets/datadog /run/datadog.key
+"""
 
 
 def show(title, *lines):
@@ -35,6 +41,23 @@ def boot(cloud, title, **options):
         machine.close()
 
 
+def reference(cloud):
+    """Returns what the script saw on each boot."""
+    cloud.imds.user_data = REFERENCE
+    print(f"\n{'=' * 80}\nAn existing secret, by reference")
+    show("The public user-data", REFERENCE.decode())
+    machine = Machine(cloud)
+    try:
+        for value, step in [("first-key", "First boot"), ("second-key", "Rotated, and rebooted")]:
+            cloud.aws.put_text("secretsmanager", "prod/datadog", json.dumps({"api_key": value}))
+            said = machine.boot().said
+            show(f"{step}: the console, and the file", *said, machine.read("/run/datadog.key"))
+            yield machine.read("/run/datadog.key")
+        show("ec2secrets status", machine.run("python3 -m ec2secrets status").stdout)
+    finally:
+        machine.close()
+
+
 def main():
     cloud = Cloud()
     cloud.imds.user_data = stub = samples.capa(cloud.aws)
@@ -47,6 +70,8 @@ def main():
         print("{:12}{:8}{:<7}{:<8}{}".format(name, *row))
     if ours != ("done", 1, 4, 0):
         raise SystemExit("The payload was not delivered.")
+    if list(reference(cloud)) != ["first-key", "second-key"]:
+        raise SystemExit("The script did not get each value of the secret.")
 
 
 if __name__ == "__main__":

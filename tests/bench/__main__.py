@@ -7,10 +7,16 @@ import math
 import statistics
 
 from tests.bench import plot
-from tests.bench.arms import Arms
+from tests.bench.arms import Arms, Chunks, References
 from tests.sandbox import REPOSITORY, samples
 
-TARGETS = {2: 15, 20: 100}  # chunks, and how many times faster than the loop
+# Each case, how many times faster than the loop it must be, and its share of the pairs. All have
+# the same noise, so the smaller figures need more pairs.
+CASES = {
+    "2 chunks": (Chunks(samples.kubeadm(10_000)), 15, 3),
+    "20 chunks": (Chunks(samples.kubeadm(136_000)), 100, 1),
+    "10 references": (References(10), 40, 2),
+}
 
 
 def summary(values):
@@ -25,31 +31,29 @@ def summary(values):
     return f"{text} {interval}, quartiles {low:.3f} and {high:.3f}"
 
 
-def speed(arms, chunks, pairs):
-    payload = samples.kubeadm(chunks * 7000 - 4000)
-    arms.store(payload)
-    assert len(arms.aws.names()) == chunks
-    arms.aws.backend.values.clear()
-    arms.added(payload, True)  # to warm the caches
-    times = {"ec2secrets": [], "floor": [], "AWS CLI loop": [], "stand-in's CPU": []}
+def speed(arms, title, pairs):
+    case, target, share = CASES[title]
+    pairs *= share
+    arms.added(case, True)  # to warm the caches
+    times = {"ec2secrets": [], "floor": [], "AWS CLI loop": []}
     for number in range(pairs):
-        print(f"{chunks} chunks: pair {number + 1} of {pairs}", end="\r", flush=True)
-        times["ec2secrets"].append(arms.added(payload, number % 2).seconds)
-        floor, server = arms.floor(payload)
-        times["floor"].append(floor)
-        times["stand-in's CPU"].append(server)
-        if number % math.ceil(pairs / 3) == 1:
-            times["AWS CLI loop"].append(arms.loop(payload))
-    print(f"\n{chunks} chunks", *(f"  {arm:16}{summary(x)}" for arm, x in times.items()), sep="\n")
+        print(f"{title}: pair {number + 1} of {pairs}", end="\r", flush=True)
+        times["ec2secrets"].append(arms.added(case, number % 2).seconds)
+        times["floor"].append(arms.floor(case))
+        if number % math.ceil(pairs / 3) == 0:
+            times["AWS CLI loop"].append(arms.loop(case))
+    assert len({call.name for call in arms.aws.calls}) == int(title.split()[0])
+    print(f"\n{title}", *(f"  {arm:16}{summary(x)}" for arm, x in times.items()), sep="\n")
     medians = {arm: statistics.median(values) for arm, values in times.items()}
     ours = medians["ec2secrets"]
     print(f"  {medians['AWS CLI loop'] / ours:.0f} times faster than the loop", end="")
-    print(f" (target {TARGETS[chunks]}), and {ours / medians['floor']:.1f} times the floor")
+    print(f" (target {target}), and {ours / medians['floor']:.1f} times the floor")
     return medians
 
 
 def growth(arms, title, payload, size, pairs):
-    costs = [arms.added(payload, number % 2, size) for number in range(pairs)]
+    case = Chunks(payload, size)
+    costs = [arms.added(case, number % 2) for number in range(pairs)]
     seconds, megabytes = map(statistics.median, zip(*costs))
     allowed = 40 + 6 * len(payload) / 1e6
     spread = summary([cost.seconds for cost in costs])
@@ -68,8 +72,7 @@ def main():
     options = parser.parse_args()
     few = max(1, options.pairs // 12)
     with contextlib.closing(Arms()) as arms:
-        # Both sizes have the same noise, and at two chunks the figure is smaller.
-        medians = {n: speed(arms, n, options.pairs * (3 if n == 2 else 1)) for n in TARGETS}
+        medians = {title: speed(arms, title, options.pairs) for title in CASES}
         print("Growth, over stock Ec2")
         points = [growth(arms, "200 chunks of 7,000", script(1_835_000), 7000, few)]
         points += [growth(arms, f"{n} MiB", script(n << 20), 49152, few) for n in (4, 8, 16)]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import shutil
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,11 +25,44 @@ _LOOP = """
 export AWS_EC2_METADATA_SERVICE_ENDPOINT={imds}/ AWS_DEFAULT_REGION=us-east-1
 export AWS_CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt
 start=$(date +%s%N)
-for call in get-secret-value "delete-secret --force-delete-without-recovery"; do
+for call in {calls}; do
   for name in {names}; do aws secretsmanager $call --secret-id $name >/dev/null || exit; done
 done
 echo $(($(date +%s%N) - start))
 """
+_CLI_CALLS = {
+    "GetSecretValue": "get-secret-value",
+    "DeleteSecret": "'delete-secret --force-delete-without-recovery'",
+}
+
+
+class Chunks:
+    """A payload that is delivered from CAPA's chunks."""
+
+    operations = ("GetSecretValue", "DeleteSecret")
+
+    def __init__(self, payload, size=None):
+        self.plain, self._stream, self._size = payload, gzip.compress(payload), size
+
+    def store(self, aws):
+        """Returns our user-data. Stock Ec2's is `plain`."""
+        return samples.capa(aws, stream=self._stream, size=self._size)
+
+
+class References:
+    """A public script that names existing secrets."""
+
+    operations = ("GetSecretValue",)
+
+    def __init__(self, count):
+        self._names = [f"prod/secret{number}" for number in range(count)]
+        lines = [f"# ec2secrets-file {name[5:]} secret={name}\n" for name in self._names]
+        self.plain = "".join(["#!/bin/sh\n", *lines]).encode()
+
+    def store(self, aws):
+        for name in self._names:
+            aws.put_text("secretsmanager", name, samples.VALUE)
+        return self.plain
 
 
 class Cost(NamedTuple):
@@ -50,18 +83,20 @@ class Arms:
             shutil.copy(self.tools.root / "usr/bin/time", machine.path("/etc/time"))
         self.ours.run(f"python3 -m compileall -q {PACKAGES}/ec2secrets")  # as the role does
         self.stock.write("/root/floor.py", Path(__file__).with_name("floor.py").read_text())
-        self._streams = {}
 
     def close(self):
         for thing in (self.stock, self.ours, self.tools, self.cloud):
             thing.close()
 
-    def store(self, payload, size=None):
-        """Return the stub."""
-        if payload not in self._streams:
-            self._streams[payload] = gzip.compress(payload)
-        self.aws.served.clear()
-        return samples.capa(self.aws, stream=self._streams[payload], size=size)
+    @contextlib.contextmanager
+    def stored(self, case):
+        """Yields our user-data, and then checks that each call was made for each secret."""
+        for record in (self.aws.backend.values, self.aws.served, self.aws.calls):
+            record.clear()
+        user_data, names = case.store(self.aws), self.aws.names()
+        yield user_data
+        wanted = {(operation, name) for operation in case.operations for name in names}
+        assert {call[:2] for call in self.aws.calls} == wanted
 
     def stages(self, machine, user_data) -> Cost:
         self.cloud.imds.user_data = user_data
@@ -69,27 +104,23 @@ class Arms:
         nanoseconds, kibibytes = map(int, machine.run(_STAGES).stdout.split())
         return Cost(nanoseconds / 1e9, kibibytes * 1024 / 1e6)
 
-    def added(self, payload, ours_first, size=None) -> Cost:
-        """One pair of boots, and by how much ours cost more than stock Ec2 with the payload."""
-        stock = None if ours_first else self.stages(self.stock, payload)
-        ours = self.stages(self.ours, self.store(payload, size))
+    def added(self, case, ours_first) -> Cost:
+        """One pair of boots, and by how much ours cost more than stock Ec2."""
+        stock = None if ours_first else self.stages(self.stock, case.plain)
+        with self.stored(case) as user_data:
+            ours = self.stages(self.ours, user_data)
         assert '"delivered"' in self.ours.read("/run/ec2secrets/status.json")
-        assert self.aws.names() == []
-        stock = stock or self.stages(self.stock, payload)
+        stock = stock or self.stages(self.stock, case.plain)
         return Cost(ours.seconds - stock.seconds, ours.megabytes - stock.megabytes)
 
-    def loop(self, payload) -> float:
-        self.store(payload)
-        script = _LOOP.format(imds=self.cloud.imds.url, names=" ".join(self.aws.names()))
-        seconds = int(self.tools.run(script).stdout) / 1e9
-        assert self.aws.names() == []
-        return seconds
+    def loop(self, case) -> float:
+        calls = " ".join(_CLI_CALLS[operation] for operation in case.operations)
+        with self.stored(case):
+            names = " ".join(self.aws.names())
+            script = _LOOP.format(imds=self.cloud.imds.url, calls=calls, names=names)
+            return int(self.tools.run(script).stdout) / 1e9
 
-    def floor(self, payload) -> tuple[float, float]:
-        """The floor, and the processor time that the stand-in spent on it, TLS included."""
-        self.store(payload)
-        before = time.process_time()
-        seconds = float(
-            self.stock.run(f"python3 /root/floor.py {' '.join(self.aws.names())}").stdout
-        )
-        return seconds, time.process_time() - before
+    def floor(self, case) -> float:
+        with self.stored(case):
+            arguments = " ".join([",".join(case.operations), *self.aws.names()])
+            return float(self.stock.run(f"python3 /root/floor.py {arguments}").stdout)

@@ -7,15 +7,15 @@ import sys
 import threading
 import time
 
-names, statuses = sys.argv[1:], []
+operations, names, statuses = sys.argv[1].split(","), sys.argv[2:], []
 all_fetched = threading.Barrier(len(names))
 
 
-def get_and_delete(name):
+def call(name):
     connection = http.client.HTTPSConnection(
         "secretsmanager.us-east-1.amazonaws.com", context=context
     )
-    for operation in ("GetSecretValue", "DeleteSecret"):
+    for operation in operations:
         headers = {
             "X-Amz-Target": f"secretsmanager.{operation}",
             "Authorization": "Credential=FLOOR/0/us-east-1/",
@@ -29,10 +29,10 @@ def get_and_delete(name):
 
 started = time.perf_counter()
 context = ssl.create_default_context()
-threads = [threading.Thread(target=get_and_delete, args=[name]) for name in names]
+threads = [threading.Thread(target=call, args=[name]) for name in names]
 for thread in threads:
     thread.start()
 for thread in threads:
     thread.join()
 print(time.perf_counter() - started)
-assert statuses == [200] * 2 * len(names)
+assert statuses == [200] * len(operations) * len(names)

@@ -9,11 +9,11 @@ COLOURS = {"AWS CLI loop": "#9aa0a6", "ec2secrets": "#1a73e8", "floor": "#34a853
 
 
 def draw(path, speed, growth):
-    """`speed` is {chunks: {arm: seconds}}, and `growth` a list of (MB, added s, added MB)."""
+    """`speed` is {case: {arm: seconds}}, and `growth` a list of (MB, added s, added MB)."""
     figure, (bars, time, memory) = pyplot.subplots(1, 3, figsize=(12, 3.4), width_ratios=[2, 1, 1])
     rows = [
-        (f"{n} chunks: {arm}", arms[arm], c)
-        for n, arms in speed.items()
+        (f"{case}: {arm}", arms[arm], c)
+        for case, arms in speed.items()
         for arm, c in COLOURS.items()
     ]
     labels, seconds, colours = zip(*reversed(rows))

@@ -78,3 +78,9 @@ def test_image_without_botocore(launch, aws):
     machine = launch(samples.capa(aws))
     boot = machine.boot(prelude="rm -r /usr/lib/python3/dist-packages/botocore")
     assert_failed(machine, boot, "cannot import botocore", "python3-boto3")
+
+
+def test_a_store_that_takes_six_seconds_for_each_reply(launch, aws):
+    machine = launch(samples.capa(aws), deadline_seconds=30)
+    aws.latency = 6
+    assert_joined(machine, machine.boot())

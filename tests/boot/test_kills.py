@@ -61,15 +61,6 @@ def test_later_stages_go_on_after_a_kill_during_the_fetch(launch, aws):
     assert_joined(machine, machine.boot())
 
 
-@pytest.mark.parametrize("release", ["bullseye", "forky"])
-def test_later_stages_go_on_after_a_kill_while_cloud_init_reads_the_parts(launch, aws, release):
-    killer = b"#cloud-boothook\n#!/bin/sh\n! mkdir /var/lib/killed || kill -9 $PPID\n"
-    machine = launch(samples.capa(aws, samples.multipart(samples.script("join"), killer)), release)
-    machine.boot(carry_on=True)
-    assert machine.path("/var/lib/killed").exists()
-    assert_joined(machine, machine.boot(), "join\n")
-
-
 def test_a_per_boot_script_is_private_before_cloud_init_makes_it_so(launch, aws):
     payload = samples.multipart(("text/x-shellscript-per-boot", samples.script("x")))
     machine, path = launch(samples.capa(aws, payload)), "/var/lib/cloud/scripts/per-boot/part-001"

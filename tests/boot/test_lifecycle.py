@@ -6,6 +6,7 @@ import pytest
 from tests.boot.checks import JOIN, assert_clean, assert_failed, assert_joined, assert_reachable
 from tests.sandbox import samples
 from tests.sandbox.aws import STORES
+from tests.sandbox.roots import RELEASES
 from tests.sandbox.samples import BOOTED, JOINED
 
 NETWORK = "/etc/network/interfaces.d/50-cloud-init"
@@ -16,13 +17,21 @@ def network_config(machine):
     return machine.read(NETWORK) + machine.read("/etc/netplan/50-cloud-init.yaml")
 
 
-@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize(
+    ("release", "store"),
+    [
+        pytest.param(release, store, marks=[pytest.mark.matrix] * ((row + column) % 2))
+        for row, release in enumerate(RELEASES)
+        for column, store in enumerate(STORES)
+    ],
+)
 def test_first_boot_then_reboot(launch, aws, release, store):
     stub = samples.capa(aws, store=store)
     machine = launch(gzip.compress(stub) if store == "ssm" else stub, release)
     boot = machine.boot(wrapper=IMPORTS)
     assert_joined(machine, boot)
     assert "botocore" in boot.output
+    assert "ec2secrets.publishing" not in boot.output
     assert "ip-192-0-2-10.ec2.internal" in machine.read("/run/kubeadm/kubeadm-join-config.yaml")
     assert samples.CANARY in machine.read("/etc/kubernetes/pki/ca.key")
     assert "eth0" in (first_network := network_config(machine))

@@ -78,9 +78,17 @@ def test_ca_bundle_and_a_vpc_endpoint(launch, aws):
     assert hosts(aws) == {VPC_ENDPOINT}
 
 
-def test_certificate_for_another_host(launch, aws):
-    machine = launch(samples.capa(aws), endpoint_url="https://127.0.0.1")
+@pytest.mark.parametrize("host", ["127.0.0.1", "other.test"])
+def test_certificate_for_another_host(launch, aws, release, host):
+    machine = launch(samples.capa(aws), release, endpoint_url=f"https://{host}")
+    machine.write("/etc/hosts", "127.0.0.1 other.test\n")
     assert_failed(machine, machine.boot(), "is not trusted", "mismatch")
+
+
+def test_a_certificate_that_is_not_yet_valid_is_blamed_on_the_clock(launch, aws, release):
+    url = aws.listen(tls=tls.authority().future_server).replace("127.0.0.1", "localhost")
+    machine = launch(samples.capa(aws), release, endpoint_url=url, deadline_seconds=2)
+    assert_failed(machine, machine.boot(), "not yet valid", "this node's clock says", "gave up")
 
 
 @pytest.mark.parametrize(
@@ -103,6 +111,7 @@ def test_certificate_for_another_host(launch, aws):
             None,
             "secretsmanager.us-gov-west-1.amazonaws.com",
         ),
+        ("bookworm", "ssm", "eusc-de-east-1", None, "ssm.eusc-de-east-1.amazonaws.eu"),
         ("bullseye", "ssm", "cn-north-1", None, "ssm.cn-north-1.amazonaws.com.cn"),
     ],
 )

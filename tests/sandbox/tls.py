@@ -6,6 +6,7 @@ import functools
 import ssl
 import subprocess
 import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 HOSTS = (
@@ -22,12 +23,25 @@ HOSTS = (
     "vpce-0123-abcd.secretsmanager.us-east-1.vpce.amazonaws.com",
     "localhost",
 )
+_CA_SETTINGS = """[ca]
+default_ca = own
+[own]
+database = index
+default_md = sha256
+policy = names
+x509_extensions = extensions
+[names]
+commonName = supplied
+[extensions]
+subjectAltName = DNS:localhost
+"""
 
 
 class Authority(NamedTuple):
     pem: str
     subject_hash: str
     server: ssl.SSLContext
+    future_server: ssl.SSLContext  # its certificate is not yet valid, as if the clock were behind
 
 
 @functools.cache
@@ -49,8 +63,20 @@ def authority() -> Authority:
             "-addext basicConstraints=CA:FALSE "
             f"-addext subjectAltName={','.join(f'DNS:{host}' for host in HOSTS)}"
         )
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(f"{folder}/cert.pem", f"{folder}/key.pem")
+        Path(folder, "index").touch()
+        Path(folder, "ca.cnf").write_text(_CA_SETTINGS)
+        openssl("req -new -key key.pem -subj /CN=localhost -out request.pem")
+        openssl(
+            "ca -batch -config ca.cnf -cert ca.pem -keyfile ca.key -outdir . -rand_serial "
+            "-startdate 20900101000000Z -enddate 20910101000000Z -in request.pem -out future.pem"
+        )
+
+        def server(certificate):
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(f"{folder}/{certificate}", f"{folder}/key.pem")
+            return context
+
+        subject_hash = openssl("x509 -in ca.pem -noout -hash").strip()
         return Authority(
-            openssl("x509 -in ca.pem"), openssl("x509 -in ca.pem -noout -hash").strip(), context
+            openssl("x509 -in ca.pem"), subject_hash, server("cert.pem"), server("future.pem")
         )

@@ -207,3 +207,107 @@ def test_delete_names_what_is_left(cli, aws):
 def test_delete_does_not_follow_a_stubs_endpoint_unasked(cli, aws):
     status, _, errors = cli("delete", "stub", stub=samples.capa(aws, endpoint=aws.url))
     assert (status, aws.calls, "Give --endpoint-url" in errors) == (1, [], True)
+
+
+CONFIG = b"#cloud-config\n"
+JINJA = b"## template: jinja\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        pytest.param(
+            CONFIG + b"runcmd:\n- hunter2\n- echo a: b\n", "runcmd entry (line 4)", id="mapping"
+        ),
+        pytest.param(
+            b"\n" + CONFIG + b"bootcmd:\n- hunter2\n- 1\n", "bootcmd entry (line 5)", id="number"
+        ),
+        pytest.param(
+            CONFIG + b"runcmd: hunter2\n", "runcmd that is not a list (line 2)", id="text"
+        ),
+        pytest.param(
+            CONFIG + b"a: &a {runcmd: [hunter2, yes]}\n<<: *a\n", "entry (line 2)", id="merged"
+        ),
+        pytest.param(
+            JINJA + CONFIG + b"runcmd:\n- hunter2 {{ a }}\n- echo a: b\n",
+            "runcmd entry (line 5)",
+            id="template",
+        ),
+        pytest.param(
+            b"#cloud-config-archive\n- content: 'runcmd: [hunter2, {a: b}]'\n",
+            "entry 1 of a has a runcmd",
+            id="archive",
+        ),
+        pytest.param(
+            JINJA + b"#!/bin/bash\necho hunter2 ${#x}\n",
+            "Jinja template (line 3)",
+            id="length in bash",
+        ),
+        pytest.param(
+            JINJA + b"#!/bin/sh\n\n{{ hunter2 | b64 }}",
+            "Jinja template (line 4)",
+            id="unknown filter",
+        ),
+    ],
+)
+def test_what_cloud_init_would_quote_is_refused(cli, aws, content, message):
+    status, _, errors = cli("publish", "a", a=content)
+    assert (status, aws.calls) == (1, [])
+    assert message in errors
+    assert "hunter2" not in errors
+
+
+@pytest.mark.parametrize(
+    ("commands", "message"),
+    [
+        pytest.param(
+            b"- [sleep, 5, hunter2]", "(line 3) with a word that is not a string", id="number"
+        ),
+        pytest.param(b"- hunter2\n-", "(line 4) that is empty", id="empty entry"),
+        pytest.param(b"  []", "an empty runcmd (line 3)", id="empty list"),
+    ],
+)
+def test_what_only_some_releases_reject_is_a_warning(cli, commands, message):
+    status, _, errors = cli("publish", "a", a=CONFIG + b"runcmd:\n" + commands)
+    assert status == 0
+    assert message in errors
+    assert "hunter2" not in errors
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(samples.kubeadm(), id="CAPA's template"),
+        pytest.param(JINJA + b"#!/bin/bash\n{% raw %}${#x}{% endraw %}{% do [] %}", id="raw"),
+        pytest.param(JINJA + CONFIG + b"runcmd: {{ commands }}\n", id="commands by expression"),
+        pytest.param(base64.b64encode(gzip.compress(samples.multipart(SH))), id="cloudinit_config"),
+        pytest.param(b'"apiVersion": "node.eks.aws/v1alpha1"\n', id="yamlencode's NodeConfig"),
+    ],
+)
+def test_accepted_without_a_warning(cli, node, content):
+    status, stub, errors = cli("publish", "a", a=content)
+    assert (status, errors) == (0, "")
+    node.boot(stub)
+    assert node.report.state == "delivered"
+
+
+def test_what_the_node_would_refuse_is_not_published(cli, aws):
+    status, _, errors = cli("publish", "a", "--public", "b", a=samples.multipart(*[SH] * 999), b=SH)
+    assert (status, aws.calls) == (1, [])
+    assert "over the limit of 999 parts" in errors
+
+
+def test_the_scripts_of_several_files_run_file_by_file(cli, node):
+    def named(name):
+        return f'Content-Disposition: attachment; filename="{name}"\n\n#!{name}'.encode()
+
+    stub = cli("publish", "a", "b", a=samples.multipart(named("z"), named("y")), b=b"#!x")[1]
+    by_name = sorted(node.deliver(stub), key=lambda part: part.filename)
+    assert [part.body for part in by_name] == [b"#!y", b"#!z", b"#!x"]
+
+
+def test_a_public_part_needs_no_header_but_its_type(cli):
+    """Karpenter drops the others."""
+    stub = cli("publish", "a", "--public", "a", a=SH)[1]
+    assert b"Content-Transfer-Encoding" not in stub
+    assert SH in stub

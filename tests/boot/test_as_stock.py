@@ -1,0 +1,135 @@
+"""Stock cloud-init is the oracle: the same user-data goes to it directly, and to us by a stub."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.boot.checks import assert_clean, assert_failed, assert_joined
+from tests.sandbox import documents, samples
+from tests.sandbox.samples import JOINED, multipart, script
+
+SHELL = "text/x-shellscript"
+PUBLIC_SETTING = ("text/cloud-config", b"#cloud-config\ntimezone: UTC\n")
+# The kill stands for `reboot`.
+REBOOT_ONCE = f"""#!/bin/sh
+cloud-init-per once tune sh -c 'echo tuned >>{JOINED}; touch /run/needs-restart'
+cloud-init-per instance mkfs sh -c 'echo formatted >>{JOINED}'
+[ ! -e /run/needs-restart ] || kill -9 $PPID
+""".encode()
+
+
+def two_boots(machine):
+    """After each: the status, what ran and in what order, and what was written."""
+    for path, text in documents.INCLUDED.items():
+        machine.write(path, text)
+    for _ in range(2):
+        status = machine.boot().status
+        written = {path.name: path.read_text() for path in machine.path("/opt/written").glob("*")}
+        scripts = machine.path("/var/lib/cloud/instance/scripts").glob("*")
+        yield status, machine.read(JOINED), written, sorted(path.name for path in scripts)
+
+
+@pytest.mark.parametrize(
+    ("shape", "release", "has_public_part"),
+    [
+        ("email", "bullseye", True),
+        ("email", "forky", True),
+        ("cloudinit_config", "forky", False),
+        ("kops", "bullseye", False),
+        pytest.param("cdk", "forky", True, marks=pytest.mark.matrix),
+        pytest.param("cdk", "bullseye", False, marks=pytest.mark.matrix),
+        pytest.param("cloudinit_config", "bookworm", True, marks=pytest.mark.matrix),
+        pytest.param("kops", "trixie", True, marks=pytest.mark.matrix),
+    ],
+)
+def test_whole_boots(launch, aws, shape, release, has_public_part):
+    payload = documents.generate(shape, release)
+    on_stock = list(two_boots(launch(payload, release, install=False)))
+    stub = samples.own(aws, payload)
+    with_us = list(
+        two_boots(launch(multipart(stub, PUBLIC_SETTING) if has_public_part else stub, release))
+    )
+    assert on_stock[0][0] == "done"
+    assert on_stock[0][1].count("\n") >= 2
+    assert with_us == on_stock
+
+
+def test_many_documents_through_cloud_inits_parser(launch, release):
+    machine = launch(b"", release)
+    for path, text in documents.INCLUDED.items():
+        machine.write(path, text)
+    for source in (Path(documents.__file__), Path(__file__).with_name("compare_parsers.py")):
+        machine.write(f"/root/{source.name}", source.read_text())
+    result = json.loads(machine.run("python3 /root/compare_parsers.py 50").stdout)
+    assert result == {"documents": 200, "differences": []}
+
+
+def test_a_boothook_that_reboots_once(launch, aws, release):
+    payload = multipart(("text/cloud-boothook", REBOOT_ONCE), (SHELL, script("joined")))
+    machine = launch(samples.own(aws, payload), release)
+    assert machine.boot().status == "killed"
+    assert_joined(machine, machine.boot(), "tuned\nformatted\njoined\n")
+
+
+def test_a_failed_boot_gives_back_only_the_marks_that_it_used(launch, aws):
+    machine = launch(samples.own(aws, script("joined")), deadline_seconds=1)
+    guarded = f"cloud-init-per instance mkfs sh -c 'echo formatted >>{JOINED}'"
+    machine.write("/var/lib/cloud/scripts/per-boot/image", f"#!/bin/sh\n{guarded}\n", 0o755)
+    machine.write("/var/lib/cloud/scripts/per-once/image", script("again").decode(), 0o700)
+    machine.write("/var/lib/cloud/sem/config_scripts_per_once.once", "from the image's build")
+    aws.fault = lambda call: "AccessDeniedException"
+    assert machine.boot(prelude="touch -d tomorrow /var/lib/cloud/sem/*").status == "error"
+    aws.fault = lambda call: None
+    assert_joined(machine, machine.boot(), "formatted\njoined\n")
+
+
+def test_a_stub_after_ordinary_user_data(launch, cloud, aws):
+    machine = launch(
+        multipart((SHELL, b"#!/bin/true\n"), (SHELL, f"#!/bin/sh\necho old >>{JOINED}".encode()))
+    )
+    assert_clean(machine.boot())
+    cloud.imds.user_data = samples.own(aws, script("new"))
+    assert_joined(machine, machine.boot(), "old\nnew\n")
+
+
+def test_the_images_per_boot_script_can_read_itself_as_another_user(launch, aws):
+    payload = multipart(("text/x-shellscript-per-boot", script("payload")))
+    machine = launch(samples.own(aws, payload))
+    reader = f'#!/bin/sh\nsetpriv --reuid=65534 grep -c "^#!" "$0" >>{JOINED}\n'
+    machine.write("/var/lib/cloud/scripts/per-boot/image", reader, 0o755)
+    assert_joined(machine, machine.boot(), "1\npayload\n")
+
+
+def test_a_payloads_own_datasource_key_is_not_our_settings(launch, cloud, aws, release):
+    aws.put_text("ssm", "/a", samples.VALUE)
+    payload = (
+        b"#cloud-config\n# ec2secrets-file a parameter=/a\n"
+        b"datasource: {Ec2Secrets: {endpoint_url: 'http://127.0.0.1:9', unknown: 1}}\n"
+    )
+    machine = launch(samples.own(aws, payload), release, deadline_seconds=3)
+    assert machine.boot().report["state"] == "delivered"
+    assert machine.boot().report["state"] == "delivered"
+
+    aws.fault = lambda call: "AccessDeniedException"
+    assert "gave up after 3 s" in machine.boot().report["cause"]  # the image's settings still hold
+
+
+@pytest.mark.parametrize("release", ["bullseye", "bookworm"])
+def test_without_the_local_stage(launch, aws, release):
+    """As on Amazon Linux 2023: a failed first boot, its recovery, and a reboot."""
+    machine = launch(samples.capa(aws), release, deadline_seconds=1)
+    aws.fault = lambda call: "AccessDeniedException"
+    assert_failed(machine, machine.boot(local_stage=False), "AccessDeniedException")
+    aws.fault = lambda call: None
+    machine.configure()
+    for _ in range(2):
+        assert_joined(machine, machine.boot(local_stage=False))
+        assert machine.strict_status().returncode == 0
+    assert machine.read(samples.BOOTED) == "booted\n" * 2
+
+
+@pytest.mark.parametrize("release", ["bullseye", "bookworm"])
+def test_first_boot_without_the_local_stage(launch, aws, release):
+    machine = launch(samples.capa(aws), release)
+    assert_joined(machine, machine.boot(local_stage=False))

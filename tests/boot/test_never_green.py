@@ -1,0 +1,142 @@
+"""The node gets its secret, or `status --strict` fails and the console gives the true cause."""
+
+import pytest
+
+from tests.boot.checks import JOIN, assert_clean, assert_failed, assert_joined
+from tests.sandbox import samples
+from tests.sandbox.commands import publish
+from tests.sandbox.samples import JOINED, multipart, script
+
+KILLED = "network stage was killed"
+
+
+def assert_gate_is_shut(machine, boot, cause):
+    status = machine.strict_status()
+    assert status.returncode == 1
+    assert cause in status.stdout
+    assert "is missing from this image" not in boot.console
+
+
+def test_a_stub_in_base64_as_a_parts_body(launch, aws):
+    stub = publish(aws, script("joined"), "--base64")
+    machine = launch(
+        multipart(b"Content-Transfer-Encoding: 7bit\nContent-Type: text/plain\n\n" + stub)
+    )
+    assert_joined(machine, machine.boot(), "joined\n")
+
+
+def test_a_stub_straight_under_a_shebang(launch, aws):
+    after = f'[ -n "$BASH_VERSION" ] && echo signalled >>{JOINED}'.encode()
+    machine = launch(b"#!/bin/bash\n" + publish(aws, samples.kubeadm()) + b"\n" + after)
+    assert_joined(machine, machine.boot(), JOIN + "signalled\n")
+
+
+def test_a_stub_after_other_commands(launch, aws):
+    machine = launch(f"#!/bin/bash\necho early >>{JOINED}\n".encode() + publish(aws, script("x")))
+    boot = machine.boot()
+    assert_failed(machine, boot, "would run a stub as commands, from line 3", "is installed")
+    assert_gate_is_shut(machine, boot, "would run a stub")
+
+
+@pytest.mark.parametrize(("writer", "release"), [("own", "bullseye"), ("capa", "forky")])
+def test_a_stub_behind_an_include(launch, aws, writer, release):
+    stub = publish(aws, script("x")) if writer == "own" else samples.capa(aws)
+    machine = launch(b"#include\nfile:///opt/stub\n", release)
+    machine.write("/opt/stub", stub.decode())
+    boot = machine.boot()
+    assert_failed(machine, boot, "the stub is in a part that an #include", "is installed")
+    assert_gate_is_shut(machine, boot, "#include")
+
+
+def test_a_stub_that_a_script_fetches_and_runs(launch, aws):
+    machine = launch(b"#!/bin/sh\nsh /opt/stub || true\n")
+    machine.write("/opt/stub", publish(aws, script("x")).decode())
+    boot = machine.boot()
+    (line,) = boot.said
+    assert "FAILED: a script ran the stub" in line
+    assert_gate_is_shut(machine, boot, "a script ran the stub")
+
+
+def test_a_script_that_only_quotes_a_stub(launch, aws):
+    stub = publish(aws, script("x"))
+    machine = launch(b"#!/bin/sh\ncat >/opt/stub <<'END'\n" + stub + b"END\n")
+    boot = machine.boot()
+    assert_clean(boot)
+    assert boot.report["state"] == "no-stub"
+    assert machine.read("/opt/stub") == stub.decode()
+
+
+@pytest.mark.parametrize(("status", "release"), [(401, "bullseye"), (503, "bookworm")])
+def test_cloud_init_misses_the_user_data(launch, cloud, aws, status, release):
+    machine = launch(samples.capa(aws), release)
+    cloud.imds.fault = lambda path: status if "user-data" in path else None
+    boot = machine.boot()
+    assert_failed(machine, boot, f"did not give user-data: HTTP {status}")
+    assert_gate_is_shut(machine, boot, f"HTTP {status}")
+
+    # Now only cloud-init's own request fails: it names a version, and ours asks for the latest.
+    cloud.imds.fault = lambda path: status if "user-data" in path and "latest" not in path else None
+    assert machine.boot().report["state"] == "delivered"
+    assert machine.read(JOINED) == JOIN
+
+
+@pytest.mark.parametrize("trusts_the_pickle", [False, True])
+def test_reboot_with_the_metadata_service_off(launch, cloud, trusts_the_pickle):
+    statuses = []
+    for install in (False, True):
+        cloud.imds.fault = lambda path: None
+        machine = launch(b"", "bookworm", install=install)
+        machine.write("/etc/cloud/cloud.cfg.d/50.cfg", f"manual_cache_clean: {trusts_the_pickle}\n")
+        assert_clean(machine.boot())
+        cloud.imds.fault = lambda path: 403
+        boot = machine.boot()
+        assert boot.said == []
+        statuses.append(boot.status)
+    assert statuses[1] == statuses[0]
+
+
+@pytest.mark.parametrize(
+    ("moment", "release", "local_stage"),
+    [("boothook", "bullseye", True), ("boothook", "forky", True), ("bootcmd", "bookworm", False)],
+)
+def test_later_stages_go_on_after_a_kill(launch, aws, moment, release, local_stage):
+    kill = "[ ! -e /opt/kill ] || kill -9 $PPID"
+    killer = {
+        "boothook": f"#cloud-boothook\n#!/bin/sh\n{kill}\n",
+        "bootcmd": f"#cloud-config\nbootcmd: ['{kill}']\n",
+    }[moment]
+    machine = launch(samples.capa(aws, multipart(script("join"), killer.encode())), release)
+    for joined in ("", "join\n"):  # on the first boot, and then on a reboot
+        machine.write("/opt/kill", "")
+        boot = machine.boot(carry_on=True, local_stage=local_stage)
+        assert machine.read(JOINED) == joined
+        assert KILLED in boot.said[-1]
+        assert_gate_is_shut(machine, boot, KILLED)
+        assert KILLED in machine.read("/var/lib/cloud/data/result.json")
+
+        machine.path("/opt/kill").unlink()
+        assert_joined(machine, machine.boot(local_stage=local_stage), "join\n")
+
+
+def test_a_kill_with_no_later_stage(launch, aws):
+    """Recent releases run every stage in one process, so nothing of ours runs afterwards."""
+    hook = b"#cloud-boothook\n#!/bin/sh\npython3 -m ec2secrets status --strict && kill -9 $PPID\n"
+    machine = launch(samples.capa(aws, hook))
+    boot = machine.boot()
+    assert boot.status == "killed"  # so the status was good while the stage lived
+    assert_gate_is_shut(machine, boot, KILLED)
+
+
+def test_a_kill_before_the_datasource_is_set_up(launch, aws):
+    machine = launch(samples.capa(aws))
+    boot = machine.boot(wrapper="sh -c 'kill -9 $$'", carry_on=True)
+    assert KILLED in boot.said[-1]
+    assert_gate_is_shut(machine, boot, KILLED)
+    assert_joined(machine, machine.boot())
+
+
+def test_status_as_another_user_under_a_strict_umask(launch, aws):
+    machine = launch(samples.capa(aws))
+    assert_joined(machine, machine.boot(prelude="umask 027"))
+    as_nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+    assert "delivered" in machine.run(f"{as_nobody} python3 -m ec2secrets status --strict").stdout

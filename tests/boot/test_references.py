@@ -1,0 +1,154 @@
+"""Each boot here ends with a search of the whole disk, the pickle included, for the value."""
+
+import base64
+import gzip
+import json
+
+from tests.boot.checks import assert_clean, assert_failed
+from tests.sandbox import released, samples
+from tests.sandbox.commands import publish
+from tests.sandbox.samples import JOINED, VALUE, multipart, script
+
+SECRETS = "/run/ec2secrets/secrets"
+AWKWARD = f"{VALUE} \"'$(touch /opt/ran)` \\n\r\n\ncafé ☃\n"
+BINARY = bytes(range(256))
+
+
+def files(machine):
+    return {path.name: path.read_bytes() for path in machine.path(SECRETS).glob("*")}
+
+
+def test_both_stores_another_region_and_awkward_values(launch, aws, release):
+    aws.put_text("secretsmanager", "prod/json", json.dumps({"api key": AWKWARD, "ports": [1]}))
+    aws.put_text("ssm", "/prod/text", AWKWARD)
+    aws.put("secretsmanager", "prod/binary", BINARY)
+    aws.region = "eu-west-1"
+    far_secret = aws.put_text("secretsmanager", "far", "far secret")
+    far_parameter = aws.put_text("ssm", "/far", "far parameter")
+    user_data = f"""#cloud-boothook
+#!/bin/sh
+# ec2secrets-file key secret=prod/json key="api key"
+# ec2secrets-file ports secret=prod/json key=ports
+  # ec2secrets-file text parameter=/prod/text
+# ec2secrets-file tls.key secret=prod/binary
+# ec2secrets-file far-secret secret={far_secret}
+# ec2secrets-file far-parameter parameter={far_parameter}
+ls {SECRETS} | wc -l >>{JOINED}
+""".encode()
+    machine = launch(user_data, release)
+    boot = machine.boot()
+    assert_clean(boot)
+    assert files(machine) == {
+        "key": AWKWARD.encode(),
+        "ports": b"[1]",
+        "text": AWKWARD.encode(),
+        "tls.key": BINARY,
+        "far-secret": b"far secret",
+        "far-parameter": b"far parameter",
+    }
+    assert machine.read(JOINED) == "6\n"  # before the first boothook
+    assert machine.read("/var/lib/cloud/instance/user-data.txt") == user_data.decode()
+    assert sorted((call.operation, call.host.split(".")[1]) for call in aws.calls) == [
+        ("GetParameter", "eu-west-1"),
+        ("GetParameter", "us-east-1"),
+        ("GetSecretValue", "eu-west-1"),
+        ("GetSecretValue", "us-east-1"),
+        ("GetSecretValue", "us-east-1"),
+    ]
+    status = machine.strict_status()
+    assert status.returncode == 0
+    assert "file:    key from secret=prod/json key='api key'" in status.stdout
+    machine.assert_no_leak(status.stdout)
+
+
+def test_rotation_and_a_failed_reboot(launch, aws, release):
+    aws.put_text("secretsmanager", "token", VALUE)
+    reference = b"# ec2secrets-file token secret=token\n"
+    once = f"#!/bin/sh\necho once >>{JOINED}\n".encode() + reference
+    parts = [("text/x-shellscript", once.replace(b"\n", b"\r\n"))]
+    if release != "bullseye":  # which has no such type
+        parts.append(("text/x-shellscript-per-boot", b"#!/bin/sh\necho boot >>/opt/boots\n"))
+    machine = launch(gzip.compress(multipart(*parts)), release, deadline_seconds=2)
+    assert_clean(machine.boot())
+    host_key = machine.read("/etc/ssh/ssh_host_ed25519_key.pub")
+
+    aws.fault = lambda call: "AccessDeniedException"
+    assert machine.boot().status == "error"
+    assert files(machine) == {}
+
+    aws.fault = lambda call: None
+    aws.put_text("secretsmanager", "token", f"rotated {VALUE}")
+    assert_clean(machine.boot())
+    assert files(machine) == {"token": f"rotated {VALUE}".encode()}
+    assert machine.read(JOINED) == "once\n"
+    assert machine.read("/opt/boots") == ("" if release == "bullseye" else "boot\n" * 2)
+    assert machine.read("/etc/ssh/ssh_host_ed25519_key.pub") == host_key
+
+
+def test_each_failure_and_then_recovery_in_full(launch, aws, release):
+    aws.put_text("ssm", "/good", VALUE)
+    payload = script("joined") + b"# ec2secrets-file good parameter=/good\n"
+    payload += b"# ec2secrets-file late secret=late key=password\n"
+    machine = launch(samples.capa(aws, payload), release, deadline_seconds=2)
+
+    def assert_nothing_delivered(*words):
+        assert_failed(machine, machine.boot(), "reference late: ", *words)
+        assert list(machine.path("/run/ec2secrets").glob("*secrets*")) == []
+
+    assert_nothing_delivered("ResourceNotFoundException", "Check its name")
+    aws.put_text("secretsmanager", "late", VALUE)
+    aws.fault = lambda call: "AccessDeniedException" if call.name == "late" else None
+    assert_nothing_delivered("AccessDeniedException", "Allow the instance role")
+    aws.fault = lambda call: None
+    assert_nothing_delivered("late is not a JSON object")
+    aws.put_text("secretsmanager", "late", json.dumps({VALUE: VALUE}))
+    assert_nothing_delivered("late has no key password")
+
+    aws.put_text("secretsmanager", "late", json.dumps({"password": VALUE}))
+    assert_clean(machine.boot())
+    assert files(machine) == {"good": VALUE.encode(), "late": VALUE.encode()}
+    assert machine.read(JOINED) == "joined\n"
+    assert aws.names() == ["/good", "late"]
+
+
+def test_a_malformed_line_and_then_a_corrected_one(launch, cloud, aws, release):
+    aws.put_text("ssm", "/a", VALUE)
+    user_data = f"#!/bin/sh\necho ran >>{JOINED}\n# ec2secrets-file a parametre=/a\n".encode()
+    machine = launch(base64.b64encode(user_data) if release == "forky" else user_data, release)
+    assert_failed(machine, machine.boot(), "line 3 of the user-data has an unknown field")
+    cloud.imds.user_data = user_data.replace(b"parametre", b"parameter")
+    assert_clean(machine.boot())
+    assert machine.read(JOINED) == "ran\n"
+
+
+def test_base64_user_data_on_a_release_that_does_not_decode_it(launch, aws):
+    aws.put_text("ssm", "/a", VALUE)
+    user_data = f"#!/bin/sh\necho ran >>{JOINED}\n# ec2secrets-file a parameter=/a\n".encode()
+    machine = launch(base64.b64encode(user_data), "bullseye")
+    assert_clean(machine.boot())
+    assert machine.read(JOINED) == "ran\n"
+
+
+def test_scripts_of_an_interrupted_boot_wait_through_a_failed_one(launch, aws):
+    aws.put_text("ssm", "/a", VALUE)
+    restart = b"#cloud-boothook\n#!/bin/sh\n! mkdir /opt/restarted || kill -9 $PPID\n"
+    payload = multipart(script("joined") + b"# ec2secrets-file a parameter=/a\n", restart)
+    machine = launch(publish(aws, payload, "--keep"), deadline_seconds=2)
+    assert machine.boot().status == "killed"
+    aws.fault = lambda call: "AccessDeniedException"
+    assert_failed(machine, machine.boot(), "reference a: ")
+    aws.fault = lambda call: None
+    assert_clean(machine.boot())
+    assert machine.read(JOINED) == "joined\n"
+
+
+def test_a_reference_that_only_an_include_brings(launch):
+    machine = launch(b"#include\nfile:///opt/included\n")
+    machine.write("/opt/included", "#!/bin/sh\n# ec2secrets-file a parameter=/a\n")
+    assert_failed(machine, machine.boot(), "reference a is in a part that an #include")
+
+
+def test_a_released_node_refuses_a_stub_with_references(launch, aws):
+    stub = publish(aws, script("x") + b"# ec2secrets-file a parameter=/a\n")
+    machine = launch(stub, package=released.package())
+    assert_failed(machine, machine.boot(), "the stub's version is 2", "newer ec2secrets")
