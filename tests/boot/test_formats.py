@@ -83,7 +83,7 @@ def test_unclear_part(launch, aws):
 
 
 @oldest_and_newest
-def test_wrapped_stub_runs_in_order(launch, aws, release):
+def test_named_public_scripts_around_a_wrapped_stub_run_by_name(launch, aws, release):
     def public(name):
         head = f'Content-Type: {SHELL}\nContent-Disposition: attachment; filename="{name}"\n\n'
         return f"{head}#!/bin/sh\necho {name} >>{JOINED}\n".encode()
@@ -92,7 +92,7 @@ def test_wrapped_stub_runs_in_order(launch, aws, release):
     wrapper = b'Content-Type: text/x-shellscript\nContent-Type: charset="us-ascii"\n\n' + stub
     inner = multipart(public("z.sh"), wrapper, newline=b"\r\n")
     machine = launch(multipart(inner, public("a.sh"), boundary="//"), release)
-    assert_joined(machine, machine.boot(), "z.sh\none\ntwo\na.sh\n")
+    assert_joined(machine, machine.boot(), "a.sh\none\ntwo\nz.sh\n")
 
 
 def test_failing_script_makes_the_status_an_error(launch, aws):

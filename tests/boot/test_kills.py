@@ -64,7 +64,7 @@ def test_later_stages_go_on_after_a_kill_during_the_fetch(launch, aws):
 def test_a_per_boot_script_is_private_before_cloud_init_makes_it_so(launch, aws):
     payload = samples.multipart(("text/x-shellscript-per-boot", samples.script("x")))
     machine, path = launch(samples.capa(aws, payload)), "/var/lib/cloud/scripts/per-boot/part-001"
-    boot = machine.boot(wrapper=f"strace -o /dev/null -P {path} -e inject=close:signal=KILL:when=1")
+    boot = machine.boot(wrapper=f"strace -o /dev/null -P {path} -e inject=close:signal=KILL:when=2")
     assert (boot.status, samples.CANARY in machine.read(path)) == ("killed", True)
 
 
