@@ -27,6 +27,7 @@ _CA_SETTINGS = """[ca]
 default_ca = own
 [own]
 database = index
+serial = serial
 default_md = sha256
 policy = names
 x509_extensions = extensions
