@@ -127,6 +127,13 @@ def test_a_kill_with_no_later_stage(launch, aws):
     assert_gate_is_shut(machine, boot, KILLED)
 
 
+def test_a_stage_that_is_told_to_end(launch, aws):
+    machine = launch(samples.capa(aws, b"#cloud-config\nbootcmd: [kill $PPID; sleep 1]\n"), "forky")
+    boot = machine.boot()
+    assert KILLED in boot.said[-1]
+    assert_gate_is_shut(machine, boot, KILLED)
+
+
 def test_a_kill_before_the_datasource_is_set_up(launch, aws):
     machine = launch(samples.capa(aws))
     boot = machine.boot(wrapper="sh -c 'kill -9 $$'", carry_on=True)

@@ -13,7 +13,7 @@ import json
 import logging
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import files, report
 from ..errors import Failure
@@ -38,6 +38,13 @@ LATE_CAUSES = (_KILLED.cause, _STUB_RAN.cause)  # found after cloud-init was giv
 _LOCK, _READ, _RAN = "stage", "user-data-read", "stub-ran"
 
 
+class _Ending(NamedTuple):
+    """What cloud-init has recorded of the network stage's end."""
+
+    time: float | None
+    signals: int  # recent releases catch SIGTERM, list it among the errors, and go on
+
+
 def clear() -> None:
     """Someone may run the stage by hand, a second time in one boot."""
     for name in (_LOCK, _READ, _RAN):
@@ -48,8 +55,8 @@ def clear() -> None:
 def begin() -> None:
     _failed(Report(), _UNFINISHED).write()
     lock = _beside_report(_LOCK)
-    # With no local stage, cloud-init's status still has the time at which the last boot's ended.
-    files.replace(lock, _end_time(_cloud_init_status()), mode=0o644, sync=False)
+    # With no local stage, cloud-init's status still holds the last boot's ending.
+    files.replace(lock, json.dumps(_ending()).encode(), mode=0o644, sync=False)
     fcntl.flock(os.open(lock, os.O_RDONLY), fcntl.LOCK_EX)  # left open until the process ends
 
 
@@ -62,7 +69,7 @@ def note_user_data_read() -> None:
 def current_report() -> Report:
     """The report, corrected by what has happened since it was written."""
     found = report.read()
-    if found.state == "delivered" and _was_killed(_cloud_init_status()):
+    if found.state == "delivered" and _was_killed():
         return _failed(found, _KILLED)
     if found.state != "failed" and _beside_report(_RAN).exists():
         return _failed(found, _STUB_RAN)
@@ -74,12 +81,11 @@ def config_after_a_kill(user_data: bytes) -> dict[str, Any] | None:
 
     The stage would run half of the user-data, and use up the marks that the next boot needs.
     """
-    status = _cloud_init_status()
-    if not str(status.get("stage")).startswith("modules"):
+    if not str(_cloud_init_status().get("stage")).startswith("modules"):
         return None
     found = report.read()
     never_began = found.state == "not-run" and _asks_for_secrets(user_data)
-    if not (never_began or _was_killed(status) or found.cause == _KILLED.cause):
+    if not (never_began or _was_killed() or found.cause == _KILLED.cause):
         return None
     if found.state != "failed" or found.cause == _UNFINISHED.cause:
         _failed(found, _KILLED).write()
@@ -88,14 +94,16 @@ def config_after_a_kill(user_data: bytes) -> dict[str, Any] | None:
     return {"cloud_config_modules": [_KILLED], "cloud_final_modules": []}
 
 
-def _was_killed(status: dict[str, Any]) -> bool:
+def _was_killed() -> bool:
     lock = _beside_report(_LOCK)
-    if not status or not lock.exists():
+    if not lock.exists() or not _cloud_init_status():
         return False
-    if status.get("stage") == "init":
-        return not _is_held(lock)
-    has_ended = _end_time(status) != lock.read_bytes()
-    return not (has_ended and _beside_report(_READ).exists())
+    is_alive = _is_held(lock)  # asked first, because the stage may end at any moment
+    before = _Ending(*json.loads(lock.read_bytes()))
+    now = _ending()
+    if now.time == before.time:
+        return not is_alive
+    return now.signals > before.signals or not _beside_report(_READ).exists()
 
 
 def _is_held(lock: Path) -> bool:
@@ -104,7 +112,7 @@ def _is_held(lock: Path) -> bool:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
-    return _cloud_init_status().get("stage") != "init"  # it may have ended well this instant
+    return False
 
 
 def _asks_for_secrets(user_data: bytes) -> bool:
@@ -124,8 +132,10 @@ def _cloud_init_status() -> dict[str, Any]:
         return {}
 
 
-def _end_time(status: dict[str, Any]) -> bytes:
-    return repr(status.get("init", {}).get("finished")).encode()
+def _ending() -> _Ending:
+    stage = _cloud_init_status().get("init", {})
+    exits = [error for error in stage.get("errors", []) if error.startswith("sys.exit(")]
+    return _Ending(stage.get("finished"), len(exits))
 
 
 def _failed(found: Report, failure: Failure) -> Report:
