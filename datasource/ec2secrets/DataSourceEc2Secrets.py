@@ -32,6 +32,7 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
 
         super().setup(is_new_instance)
         self._hand_over(None)
+        include_errors: list[Exception] = []
         host = Host(
             user_data=self.userdata_raw or b"",
             may_have_missed_user_data=self._may_have_missed_user_data,
@@ -41,13 +42,17 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
             cloud_folder=Path(self.paths.get_cpath()),
             instance_folder=Path(self.paths.get_ipath_cur()),
             read_config=self._image_config,
-            expand=self._expand,
+            expand=lambda user_data: self._expand(user_data, include_errors),
         )
-        replacement = boot.run(host).user_data
+        replacement, report = boot.run(host)
         if replacement is not self._replacement:
             self._hand_over(replacement)
         if replacement is None:
             self._may_have_missed_user_data = False
+        if include_errors and report.state != "failed":
+            raise include_errors[
+                0
+            ]  # as on stock. A second try could bring parts that we never saw.
 
     def activate(self, cfg: dict[str, Any], is_new_instance: bool) -> None:
         super().activate(cfg, is_new_instance)
@@ -70,10 +75,14 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
         self._replacement = user_data
         self.userdata = None  # cloud-init's cache of the processed user-data
 
-    def _expand(self, user_data: bytes | None) -> Message:
+    def _expand(self, user_data: bytes | None, errors: list[Exception]) -> Message:
         """cloud-init keeps the result, so it fetches no #include a second time."""
         self._hand_over(user_data)
-        message: Message = self.get_userdata(apply_filter=True)
+        try:
+            message: Message = self.get_userdata(apply_filter=True)
+        except Exception as error:
+            errors.append(error)
+            raise
         return message
 
     def _image_config(self) -> Any:

@@ -45,6 +45,11 @@ def scripts(data):
     return [files[name] for name in sorted(files)]
 
 
+def repairable(seen):
+    """A part handler's text is never repaired, and a repair may change headers."""
+    return [part[:2] if part[0] in ("text/plain", "text/x-mine") else part[:3] for part in seen]
+
+
 def ours(payload, before=(), after=()):
     return compose.user_data(before, packing.read_payload(payload), after)
 
@@ -66,7 +71,7 @@ def differences(shape, seed):
 
     text = gzip.decompress(payload) if payload.startswith(b"\x1f\x8b") else payload
     for name, slip in SLIPS.items():
-        if [part[:3] for part in handled(ours(slip(text)))] != [p[:3] for p in handled(text)]:
+        if repairable(handled(ours(slip(text)))) != repairable(handled(text)):
             yield f"after the repair of a {name}, its parts differ"
 
 

@@ -132,4 +132,5 @@ def test_without_the_local_stage(launch, aws, release):
 @pytest.mark.parametrize("release", ["bullseye", "bookworm"])
 def test_first_boot_without_the_local_stage(launch, aws, release):
     machine = launch(samples.capa(aws), release)
+    machine.write("/usr/local/sbin/ifup", "#!/bin/sh\n", 0o755)  # cloud-init warns if it prints
     assert_joined(machine, machine.boot(local_stage=False))

@@ -5,7 +5,7 @@ import gzip
 import json
 
 from tests.boot.checks import assert_clean, assert_failed
-from tests.sandbox import released, samples
+from tests.sandbox import imds, released, samples
 from tests.sandbox.commands import publish
 from tests.sandbox.samples import JOINED, VALUE, multipart, script
 
@@ -66,15 +66,20 @@ def test_rotation_and_a_failed_reboot(launch, aws, release):
     reference = b"# ec2secrets-file token secret=token\n"
     once = f"#!/bin/sh\necho once >>{JOINED}\n".encode() + reference
     parts = [("text/x-shellscript", once.replace(b"\n", b"\r\n"))]
+    parts.append(("text/cloud-config", b"hostname: db1\nmanage_etc_hosts: false\n"))
     if release != "bullseye":  # which has no such type
         parts.append(("text/x-shellscript-per-boot", b"#!/bin/sh\necho boot >>/opt/boots\n"))
     machine = launch(gzip.compress(multipart(*parts)), release, deadline_seconds=2)
+    machine.write("/etc/cloud/cloud.cfg.d/50.cfg", "manage_etc_hosts: true\n")
+    hosts = machine.read("/etc/hosts")
     assert_clean(machine.boot())
     host_key = machine.read("/etc/ssh/ssh_host_ed25519_key.pub")
 
     aws.fault = lambda call: "AccessDeniedException"
     assert machine.boot().status == "error"
     assert files(machine) == {}
+    assert machine.read("/etc/hostname") == "db1\n"  # the image's defaults are not applied
+    assert machine.read("/etc/hosts") == hosts
 
     aws.fault = lambda call: None
     aws.put_text("secretsmanager", "token", f"rotated {VALUE}")
@@ -136,7 +141,9 @@ def test_scripts_of_an_interrupted_boot_wait_through_a_failed_one(launch, aws):
     machine = launch(publish(aws, payload, "--keep"), deadline_seconds=2)
     assert machine.boot().status == "killed"
     aws.fault = lambda call: "AccessDeniedException"
-    assert_failed(machine, machine.boot(), "reference a: ")
+    assert machine.boot().status == "error"
+    assert machine.read(JOINED) == ""
+    assert imds.SSH_KEY in machine.read("/home/debian/.ssh/authorized_keys")
     aws.fault = lambda call: None
     assert_clean(machine.boot())
     assert machine.read(JOINED) == "joined\n"
@@ -152,3 +159,10 @@ def test_a_released_node_refuses_a_stub_with_references(launch, aws):
     stub = publish(aws, script("x") + b"# ec2secrets-file a parameter=/a\n")
     machine = launch(stub, package=released.package())
     assert_failed(machine, machine.boot(), "the stub's version is 2", "newer ec2secrets")
+
+
+def test_an_include_that_fails_is_not_fetched_again_unseen(launch):
+    machine = launch(b"#include\nfile:///opt/absent\n", "bookworm")
+    boot = machine.boot()
+    assert boot.status == "error"
+    assert boot.log.count("Reading from /opt/absent") == 1

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import pickle
 import re
 import subprocess
 import sys
@@ -96,6 +97,9 @@ for name in ("", "botocore", "urllib3.connectionpool"):
         (SCRIPT, {"store": "s3"}, "store must be secretsmanager or ssm"),
         (SCRIPT, {"keep": "no"}, "keep must be true or false"),
         (SCRIPT, {"tags": {"a": 1}}, "tags must be"),
+        (SCRIPT, {"tags": [{"Key": "a", "Value": "b"}]}, "tags must be a dictionary"),
+        (SCRIPT, {"session": object()}, "session must be"),
+        (SCRIPT, {"region": 1}, "region must be"),
         (SCRIPT, {"prefix": 1}, "prefix must be"),
         (SCRIPT, {"profile": "a", "session": boto3}, "both a profile and a session"),
         (SCRIPT, {"endpoint_url": "nonsense"}, "Invalid endpoint"),
@@ -111,8 +115,27 @@ def test_every_error_is_a_failure(aws, content, options, message):
 def test_chunks_that_cannot_be_deleted_are_named(aws):
     published = ec2secrets.publish(SCRIPT)
     aws.fault = lambda call: "AccessDeniedException"
-    with pytest.raises(ec2secrets.Failure, match=f"{published.prefix}-0.*AccessDeniedException"):
+    with pytest.raises(
+        ec2secrets.Failure, match=f"{published.prefix}-0.*AccessDeniedException"
+    ) as raised:
         ec2secrets.delete(published.user_data)
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)  # for process pools
+
+
+def test_a_caller_that_cancels_from_progress_leaves_no_chunk(aws):
+    def cancel(verb, number, total):
+        if len(aws.calls) == 2:
+            raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        ec2secrets.publish(samples.kubeadm(120_000), progress=cancel)
+    assert aws.names() == []
+
+
+def test_expired_credentials(monkeypatch):
+    monkeypatch.setenv("AWS_CREDENTIAL_EXPIRATION", "2020-01-01T00:00:00Z")
+    with pytest.raises(ec2secrets.Failure, match="still expired"):
+        ec2secrets.publish(SCRIPT)
 
 
 def test_a_refused_prefix_comes_with_one_that_works():

@@ -221,3 +221,10 @@ def test_state_of_a_later_version_is_not_overwritten(aws, node):
     node.state(stub).path.write_bytes(b'{"version": 2}\n')
     with pytest.raises(Failure, match="format version"):
         node.deliver(stub)
+
+
+def test_the_host_that_is_signed_is_the_one_that_is_sent(aws, node):
+    """urllib3 would drop a final dot, and change the case."""
+    url = aws.url.replace("127.0.0.1", "LocalHost")
+    node.deliver(samples.capa(aws), endpoint_url=url)
+    assert {call.host for call in aws.calls} == {url.removeprefix("http://")}

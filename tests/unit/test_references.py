@@ -105,6 +105,7 @@ def test_searching_16_mebibytes_does_not_stall(filler):
         pytest.param(bytes, id="plain"),
         pytest.param(gzip.compress, id="gzip"),
         pytest.param(lambda text: text.replace(b"\n", b"\r\n"), id="CRLF"),
+        pytest.param(lambda text: (b"#cloud-config\n" + text[10:]).replace(b"\n", b"\r"), id="CR"),
         pytest.param(lambda text: multipart(("text/x-mine", text)), id="a handler's part"),
         pytest.param(lambda text: multipart(b"#!/bin/sh\n") + text[10:], id="after the parts"),
         pytest.param(lambda text: b"#cloud-config\n" + text[10:], id="a config of comments"),
@@ -234,3 +235,38 @@ def test_publish_refuses_a_malformed_line(cli, aws):
     status, _, errors = cli("publish", "a", a=script("a/b secret=a"))
     assert (status, aws.calls) == (1, [])
     assert "on line 2 of a needs a file name" in errors
+
+
+def test_utf_16_is_an_error():
+    with pytest.raises(Failure, match="has a reference, but is UTF-16 text"):
+        find(script("a secret=a").decode().encode("utf-16"))
+
+
+def test_a_number_stays_as_written(aws, node):
+    aws.put_text("ssm", "/a", '{"version": 1.10}')
+    node.boot(script("a parameter=/a key=version"))
+    assert node.secrets() == {"a": b"1.10"}
+
+
+@pytest.mark.parametrize("command", ["inspect", "publish"])
+@pytest.mark.parametrize("start", [b"#", b"#  ", b"true # "])
+def test_a_line_that_only_looks_like_a_reference_gets_a_warning(cli, command, start):
+    status, _, errors = cli(command, "a", a=b"#!/bin/sh\n" + start + b"ec2secrets-file a secret=a")
+    assert status == 0
+    assert "line 2 of " in errors
+    assert "looks like a reference, but is none" in errors
+
+
+def test_inspect_warns_that_user_data_with_no_stub_is_not_repaired(cli):
+    errors = cli("inspect", "a", a=b"\xef\xbb\xbf" + script("a secret=a"))[2]
+    assert "is not repaired: byte-order mark" in errors
+
+
+def test_publish_finds_a_reference_in_an_archive(cli):
+    archive = "#cloud-config-archive\n" + json.dumps([script("a secret=a").decode()])
+    assert b"\n# ec2secrets-file a secret=a\n" in cli("publish", "a", a=archive.encode())[1]
+
+
+def test_delete_does_not_judge_references(cli, aws):
+    stub = multipart(script("malformed"), samples.capa(aws))
+    assert cli("delete", "stub", stub=stub)[0] == 0

@@ -53,7 +53,7 @@ CHUNK_REMEDIES = {
         "Allow the instance role {action} on it, in IAM and any VPC endpoint policy, and "
         "kms:Decrypt if it has a key of its own"
     ),
-    "bad keys": "Check that the instance role still exists, and that the region is enabled",
+    "bad keys": "Check the role, that the region is enabled, and that any endpoint is in it",
     "kms": "Enable its KMS key, and allow the instance role kms:Decrypt on it",
     "throttled": "Start fewer nodes at once, or raise the store's quota",
     "invalid": "Check that the stub's prefix is a valid name in this store",

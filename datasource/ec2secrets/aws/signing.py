@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import logging
 from typing import Any
+from urllib.parse import urlsplit
 
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
@@ -26,6 +27,7 @@ def signed_request(
 ) -> tuple[dict[str, str], bytes]:
     """Return the headers and the body."""
     headers = {
+        "Host": urlsplit(url).netloc,  # left to urllib3, it could differ from what is signed
         "X-Amz-Target": f"{store.target_prefix}.{operation}",
         "Content-Type": "application/x-amz-json-1.1",
     }

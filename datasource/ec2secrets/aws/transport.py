@@ -13,6 +13,7 @@ import logging
 import re
 import ssl
 from collections.abc import Iterator, Mapping
+from http.client import HTTPException
 from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -149,7 +150,7 @@ class Transport:
                 return self.no_answer_error(f"the proxy answered HTTP {tunnel[1]}")
             if isinstance(cause, OSError) and cause.strerror:
                 return self.no_answer_error(cause.strerror)
-        if isinstance(error, ProtocolError):
+        if any(isinstance(cause, (ProtocolError, HTTPException)) for cause in _causes(error)):
             return self.no_answer_error("the reply was cut short or malformed")
         return self.no_answer_error()
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from argparse import Namespace
 
 from ..errors import Failure
-from ..publishing.inspection import inspect
 from ..publishing.publication import delete
 from ..publishing.upload import ChunksLeft
+from ..stubs import finding
 from .terminal import complain, read_file, show_progress
 
 
@@ -25,6 +25,7 @@ def run(arguments: Namespace) -> int:
         left = error.left
     for name, failure in left.items():
         complain(f"could not remove {name}: {failure}")
-    if target := inspect(file).pointer:
+    if stub := finding.find(finding.parts_of(file.content)):
+        target = stub.pointer
         print(f"{target.chunks - len(left)} of {target.chunks} chunks of {target.prefix} are gone")
     return 1 if left else 0

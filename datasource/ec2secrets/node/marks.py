@@ -16,16 +16,14 @@ _APPLIED = "applied"
 _BEFORE_FAILURE = "marks-before-failure"
 
 
-def prepare_failed_boot(host: Host) -> None:
+def record_before_failure(host: Host) -> None:
     """Record the marks that there are, before the first of a run of failed boots adds to them."""
-    record = state.own_file(host.instance_folder, _BEFORE_FAILURE)
+    record = host.instance_folder / state.FOLDER / _BEFORE_FAILURE
     with files.named_errors(record):
         if not record.exists():
+            record.parent.mkdir(mode=0o700, exist_ok=True)
             names = [path.name for path in _per_instance(host) + _per_once(host)]
             files.replace(record, "\n".join(names).encode())
-        # A boot that was cut short may have left scripts that have not run. They must wait.
-        (host.instance_folder / "sem").mkdir(exist_ok=True)
-        (host.instance_folder / "sem/config_scripts_user").touch()
 
 
 def reset(host: Host, has_payload: bool = False) -> None:

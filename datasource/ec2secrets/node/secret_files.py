@@ -77,6 +77,8 @@ def _content(reference: Reference, value: bytes) -> bytes:
         cause = f"{reference.source} has no key {reference.key}"
         raise _naming(reference, Failure(cause, "Correct key=, or add that key to the value"))
     member = members[reference.key]
+    if isinstance(member, float):  # as it was written: 1.10 is not 1.1 to everyone
+        member = json.loads(value, parse_float=str)[reference.key]
     text = member if isinstance(member, str) else json.dumps(member)
     return text.encode(errors="surrogatepass")
 

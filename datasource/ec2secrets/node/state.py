@@ -19,14 +19,6 @@ VERSION = 1
 FOLDER = "ec2secrets"
 
 
-def own_file(instance_folder: Path, name: str) -> Path:
-    """The path for a file in our folder, which is made if need be."""
-    folder = instance_folder / FOLDER
-    with files.named_errors(folder):
-        folder.mkdir(mode=0o700, exist_ok=True)
-    return folder / name
-
-
 class State:
     """The saved payload of one instance and one pointer. No other pair can find or replace it."""
 

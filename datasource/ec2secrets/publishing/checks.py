@@ -11,10 +11,12 @@ from collections.abc import Iterator, Sequence
 import yaml
 
 from ..errors import Failure
+from ..stubs.references import Reference
 from ..userdata import parts
 from ..userdata.parts import Part
 
 _YAML_TYPES = {parts.CLOUD_CONFIG: dict, parts.NODE_CONFIG: dict, parts.ARCHIVE: list}
+_LIKE_A_REFERENCE = re.compile(rb"ec2secrets-file +([\w.-]{1,255}) .{0,200}?(?:secret|parameter)=")
 _STRING = "tag:yaml.org,2002:str"
 _PLACEHOLDER = "jinja-expression"
 _NULL = "tag:yaml.org,2002:null"
@@ -36,6 +38,27 @@ def check(members: Sequence[Part]) -> list[str]:
     return warnings
 
 
+def overlooked_references(members: Sequence[Part], found: Sequence[Reference]) -> Iterator[str]:
+    """Warn of text that looks like a reference, but that a node does not take for one."""
+    names = {reference.name.encode() for reference in found}
+    for part in members:
+        for match in _LIKE_A_REFERENCE.finditer(part.body):
+            if match[1] not in names:
+                yield (
+                    f"line {part.line_at(match.start())} of {part.where} looks like a reference, "
+                    "but is none: the line must begin with `# ec2secrets-file`"
+                )
+                break
+
+
+def with_archives_opened(members: Sequence[Part]) -> Iterator[Part]:
+    """Call this only after check()."""
+    for part in members:
+        yield part
+        if part.kind == parts.ARCHIVE and part.body.strip():
+            yield from _archived_parts(part, yaml.safe_load(part.body))
+
+
 def _check_yaml(part: Part) -> Iterator[str]:
     wanted = _YAML_TYPES[part.kind]
     is_json_for_nodeadm = part.kind == parts.NODE_CONFIG and part.body.lstrip().startswith(b"{")
@@ -50,7 +73,11 @@ def _check_yaml(part: Part) -> Iterator[str]:
     if part.kind == parts.CLOUD_CONFIG:
         yield from _check_commands(part, part.body.decode())
     if part.kind == parts.ARCHIVE:
-        yield from check(list(_archived_parts(part, list(document))))
+        for entry in _archived_parts(part, list(document)):
+            if entry.kind in (parts.CLOUD_CONFIG, parts.JINJA) and not parts.only_comments(
+                entry.body
+            ):
+                yield from check([entry])
 
 
 def _archived_parts(archive: Part, entries: list[object]) -> Iterator[Part]:
@@ -60,8 +87,7 @@ def _archived_parts(archive: Part, entries: list[object]) -> Iterator[Part]:
         if isinstance(content, str):
             body = content.encode(errors="replace")
             kind = fields.get("type") or parts.sniff(body.lstrip()) or parts.CLOUD_CONFIG
-            if kind in (parts.CLOUD_CONFIG, parts.JINJA) and not parts.only_comments(body):
-                yield Part(f"entry {number} of {archive.where}", kind, body)
+            yield Part(f"entry {number} of {archive.where}", str(kind), body)
 
 
 def _check_template(part: Part) -> Iterator[str]:

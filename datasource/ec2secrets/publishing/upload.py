@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,6 +19,9 @@ class ChunksLeft(Failure):
         super().__init__(f"{after.cause}, and then {cause}" if after else cause, first.remedy)
         self.left = dict(left)
         self.after = after  # the failure that made them useless, if there was one
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ChunksLeft, (self.left, self.after)
 
 
 def create_chunks(
@@ -51,11 +55,21 @@ def create_chunks(
                 raise
             created.append(name)
     except BaseException as error:
-        left = {**account.remove(created, progress), **unsure}
+        left = {**account.remove(created, _unfailing(progress)), **unsure}
         if left:
             interrupted = Failure("publishing was interrupted", "Try again")
             raise ChunksLeft(left, error if isinstance(error, Failure) else interrupted) from error
         raise
+
+
+def _unfailing(progress: Progress) -> Progress:
+    """A caller that cancels by raising must not cancel the clean-up too."""
+
+    def report(verb: str, number: int, total: int) -> None:
+        with contextlib.suppress(Exception):
+            progress(verb, number, total)
+
+    return report
 
 
 def _is_ours(account: Account, name: str, chunk: bytes) -> bool | None:

@@ -17,7 +17,9 @@ from ..errors import Failure
 from ..userdata.parts import Part
 
 _START = "# ec2secrets-file"
-_LINE = re.compile(rb"^[ \t]*%s(.*)" % _START.encode(), re.MULTILINE)
+_LINE = re.compile(
+    rb"(?<![^\r\n])[ \t]*%s([^\r\n]*)" % _START.encode()
+)  # YAML ends a line at CR too
 _FILE_NAME = re.compile(r"(?!\.)[A-Za-z0-9._-]{1,255}")
 _STORES_BY_FIELD = {store.noun: store for store in STORES.values()}
 _FIELDS = (*_STORES_BY_FIELD, "key", "stage")
@@ -57,6 +59,8 @@ def find(parts: Iterable[Part]) -> list[Reference]:
     found: dict[str, Reference] = {}
     seen_lines = set()
     for part in parts:
+        if not part.kind and _START.encode("utf-16-le")[:-1] in part.body:
+            raise Failure(f"{part.where} has a reference, but is UTF-16 text", "Save it as UTF-8")
         if _START.encode() not in part.body:
             continue
         for match in _LINE.finditer(part.body):
