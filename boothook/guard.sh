@@ -1,5 +1,5 @@
-# ec2secrets guard: stop here in cloud-init's local stage, and once the datasource has delivered.
+# ec2secrets guard: stop here in cloud-init's local stage, and once a payload has been delivered.
 if grep -Eqs '"stage": *"init-local"' /run/cloud-init/status.json ||
-  grep -Eqs '"state": *"delivered"' /run/ec2secrets/status.json; then
+  grep -Es '"state": *"delivered"' /run/ec2secrets/status.json | grep -Eqv '"prefix": null.*"name"'; then
   exit 0
 fi

@@ -31,7 +31,6 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
         from .node.host import Host
 
         super().setup(is_new_instance)
-        self._hand_over(None)
         include_errors: list[Exception] = []
         host = Host(
             user_data=self.userdata_raw or b"",
@@ -45,8 +44,7 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
             expand=lambda user_data: self._expand(user_data, include_errors),
         )
         replacement, report = boot.run(host)
-        if replacement is not self._replacement:
-            self._hand_over(replacement)
+        self._hand_over(replacement)
         if replacement is None:
             self._may_have_missed_user_data = False
         if include_errors and report.state != "failed":
@@ -62,7 +60,9 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
         return super().get_userdata_raw() if self._replacement is None else self._replacement
 
     def get_config_obj(self) -> Any:
-        return stage.config_after_a_kill(self.userdata_raw or b"") or super().get_config_obj()
+        cloud_config = Path(self.paths.get_ipath_cur("cloud_config"))
+        stop = stage.config_after_a_kill(self.userdata_raw or b"", cloud_config)
+        return stop or super().get_config_obj()
 
     def _get_data(self) -> Any:
         found = super()._get_data()
@@ -72,8 +72,9 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
         return found
 
     def _hand_over(self, user_data: bytes | None) -> None:
-        self._replacement = user_data
-        self.userdata = None  # cloud-init's cache of the processed user-data
+        if user_data != self._replacement:
+            self._replacement = user_data
+            self.userdata = None  # cloud-init's cache of the processed user-data
 
     def _expand(self, user_data: bytes | None, errors: list[Exception]) -> Message:
         """cloud-init keeps the result, so it fetches no #include a second time."""

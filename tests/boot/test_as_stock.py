@@ -134,3 +134,12 @@ def test_first_boot_without_the_local_stage(launch, aws, release):
     machine = launch(samples.capa(aws), release)
     machine.write("/usr/local/sbin/ifup", "#!/bin/sh\n", 0o755)  # cloud-init warns if it prints
     assert_joined(machine, machine.boot(local_stage=False))
+
+
+def test_a_trusted_pickle_keeps_what_an_include_brought(launch):
+    machine = launch(b"#include\nfile:///opt/included\n")
+    machine.write("/etc/cloud/cloud.cfg.d/50.cfg", "manual_cache_clean: true\n")
+    machine.write("/opt/included", "#!/bin/true\n")
+    assert_clean(machine.boot())
+    machine.path("/opt/included").unlink()
+    assert_clean(machine.boot())

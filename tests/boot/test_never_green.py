@@ -49,11 +49,11 @@ def test_a_stub_behind_an_include(launch, aws, writer, release):
 
 
 def test_a_stub_that_a_script_fetches_and_runs(launch, aws):
-    machine = launch(b"#!/bin/sh\nsh /opt/stub || true\n")
+    aws.put_text("ssm", "/a", samples.VALUE)  # whose delivery must not hide the stub
+    machine = launch(b"#!/bin/sh\n# ec2secrets-file a parameter=/a\nsh /opt/stub || true\n")
     machine.write("/opt/stub", publish(aws, script("x")).decode())
     boot = machine.boot()
-    (line,) = boot.said
-    assert "FAILED: a script ran the stub" in line
+    assert "FAILED: a script ran the stub" in boot.said[-1]
     assert_gate_is_shut(machine, boot, "a script ran the stub")
 
 
@@ -103,7 +103,7 @@ def test_later_stages_go_on_after_a_kill(launch, aws, moment, release, local_sta
     kill = "[ ! -e /opt/kill ] || kill -9 $PPID"
     killer = {
         "boothook": f"#cloud-boothook\n#!/bin/sh\n{kill}\n",
-        "bootcmd": f"#cloud-config\nbootcmd: ['{kill}']\n",
+        "bootcmd": f"#cloud-config\nbootcmd: ['{kill}']\ncloud_final_modules: [scripts-user]\n",
     }[moment]
     machine = launch(samples.capa(aws, multipart(script("join"), killer.encode())), release)
     for joined in ("", "join\n"):  # on the first boot, and then on a reboot

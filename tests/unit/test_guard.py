@@ -6,12 +6,20 @@ import pytest
 from ec2secrets import report
 from tests.sandbox import REPOSITORY
 
+FILES = [{"name": "a", "source": "secret=a"}]
+REPORTS = {
+    "payload and references": report.Report("delivered", prefix="p", files=FILES),
+    "references alone": report.Report("delivered", files=FILES),
+}
+
 
 @pytest.mark.parametrize(
     ("stage", "state", "output"),
     [
         ("init-local", None, ""),
         ("init", "delivered", ""),
+        ("init", "payload and references", ""),
+        ("init", "references alone", "went on\n"),
         ("init", "failed", "went on\n"),
         ("init", "no-stub", "went on\n"),
         ("init", None, "went on\n"),
@@ -23,7 +31,7 @@ def test_guard(tmp_path, stage, state, output):
         status = {"v1": {"init-local": {"errors": []}, "stage": stage}}
         (tmp_path / "status.json").write_text(json.dumps(status, indent=1))
     if state:
-        report.Report(state).write()
+        REPORTS.get(state, report.Report(state)).write()
     guard = (REPOSITORY / "boothook/guard.sh").read_text()
     guard = guard.replace(" /run/ec2secrets/status.json", f" {report.PATH}")
     guard = guard.replace(" /run/cloud-init/", f" {tmp_path}/")

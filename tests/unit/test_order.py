@@ -88,3 +88,9 @@ def test_each_side_keeps_the_order_that_it_has_alone(before, payload, after):
     for side in (payload, before + after):
         alone = list(saved(multipart(*side, RUNCMD)).values())
         assert [word for word in ran if word in alone] == alone
+
+
+def test_a_name_that_an_archive_has_too():
+    archive = ("text/cloud-config-archive", b"- {filename: setup.sh, content: '#!'}")
+    files = delivered([script("1", "setup.sh"), script("2", "z.sh")], [archive])
+    assert list(files) == ["setup.sh(0002)", "z.sh"]

@@ -234,6 +234,16 @@ JINJA = b"## template: jinja\n"
             id="template",
         ),
         pytest.param(
+            JINJA
+            + CONFIG
+            + b"runcmd:\n{% if a %}\n- hunter2{% raw %}${#x}{% endraw %}\n{% endif %}\n- a: b\n",
+            "runcmd entry (line 7)",
+            id="template with tags",
+        ),
+        pytest.param(
+            JINJA + CONFIG + b"hunter2: b: c\n", "not valid YAML (line 3)", id="template's YAML"
+        ),
+        pytest.param(
             b"#cloud-config-archive\n- content: 'runcmd: [hunter2, {a: b}]'\n",
             "entry 1 of a has a runcmd",
             id="archive",

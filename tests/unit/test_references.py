@@ -270,3 +270,10 @@ def test_publish_finds_a_reference_in_an_archive(cli):
 def test_delete_does_not_judge_references(cli, aws):
     stub = multipart(script("malformed"), samples.capa(aws))
     assert cli("delete", "stub", stub=stub)[0] == 0
+
+
+def test_the_references_of_a_quoted_stub_are_not_this_nodes(cli):
+    stub = cli("publish", "a", a=script("theirs secret=a"))[1]
+    user_data = b"#!/bin/sh\ncat <<END\n" + stub + b"END\n" + script("ours secret=b")
+    assert [reference.name for reference in find(user_data)] == ["ours"]
+    assert "warning" not in cli("inspect", "a", a=user_data)[2]

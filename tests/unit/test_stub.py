@@ -22,6 +22,10 @@ FIELDS = {
 OWN = own_stub(**FIELDS)
 
 
+def indented(text):
+    return b"".join(b"    " + line for line in text.splitlines(True))
+
+
 @pytest.mark.parametrize(
     "wrap",
     [
@@ -96,13 +100,17 @@ def test_capa_bad_field_is_named(old, new, field):
         b"#!/bin/sh\n# it's quoted\ncat <<-END | tee stub\n" + OWN + b"\tEND\n",
         b'#!/bin/sh\nSTUB="$(cat <<END\n' + OWN + b'END\n)"\n',
         b"#!/bin/sh\nbase64 -d <<END\n" + base64.b64encode(OWN) + b"\nEND\n",
+        b"#cloud-boothook\n#!/bin/sh\ncat <<END\n" + OWN + b"END\n",
+        b"#cloud-config\nwrite_files:\n- content: |\n" + indented(OWN),
+        b"## template: jinja\n#!/bin/sh\ncat <<END\n" + OWN + b"END\n",
         b'#!/usr/bin/python3\nstub = """\n' + OWN + b'"""\n',
     ],
     ids=[
         *("nothing", "binary", "not gzip", "config with CAPA's word", "CAPA's script as a script"),
         *("our line in a script", "CAPA's lines as comments", "a fetch script of one's own"),
         *("broken MIME", "gzip over the limit", "heredoc", "indented heredoc"),
-        *("heredoc in a string", "base64 in a heredoc", "Python string"),
+        *("heredoc in a string", "base64 in a heredoc"),
+        *("heredoc in a boothook", "write_files", "heredoc in a template", "Python string"),
     ],
 )
 def test_ordinary_user_data_is_left_alone(user_data):
@@ -138,9 +146,8 @@ def test_two_stubs():
 
 
 def test_stub_that_was_indented_by_a_heredoc():
-    indented = b"".join(b"    " + line for line in own_stub(**FIELDS).splitlines(True))
     with pytest.raises(Failure, match=r"the user-data .* or an indented line \(line 2\)"):
-        stub_in(indented)
+        stub_in(indented(OWN))
 
 
 def test_stub_beyond_the_mime_limit():
@@ -157,7 +164,11 @@ def test_public_parts_keep_their_places():
     assert [[part.body for part in side] for side in found[1:]] == [[one], [two]]
 
 
-@pytest.mark.parametrize("stub", [OWN, base64.b64encode(OWN) + b"\n"], ids=["text", "base64"])
+@pytest.mark.parametrize(
+    "stub",
+    [OWN, base64.b64encode(OWN) + b"\n", base64.encodebytes(OWN)],
+    ids=["text", "base64", "wrapped base64"],
+)
 def test_commands_below_a_pasted_stub_become_the_last_script(stub):
     found = stub_in(b"#!/bin/bash\n" + stub + b"cfn-signal\n")
     (script,) = found.after
@@ -181,3 +192,22 @@ def test_stub_after_other_commands(above, stub):
 def test_stub_in_a_part_of_a_type_that_cloud_init_skips():
     with pytest.raises(Failure, match=r"part 1 .* cannot be read as application/octet-stream"):
         stub_in(multipart(("application/octet-stream", OWN)))
+
+
+@pytest.mark.parametrize(
+    ("user_data", "message"),
+    [
+        pytest.param(b"#cloud-config\n" + OWN, "take a stub for its own text", id="cloud-config"),
+        pytest.param(b"## template: jinja\n" + OWN, "would run a stub", id="template"),
+        pytest.param(b"#cloud-boothook\nls\n" + OWN, "would run a stub", id="boothook"),
+        pytest.param(b"#!/bin/bash -e\n" + indented(OWN), "an indented line", id="indented"),
+        pytest.param(
+            multipart(("application/octet-stream", base64.b64encode(OWN))),
+            "cannot be read as",
+            id="unknown type",
+        ),
+    ],
+)
+def test_other_places_where_a_stub_cannot_stand(user_data, message):
+    with pytest.raises(Failure, match=message):
+        stub_in(user_data)

@@ -76,7 +76,7 @@ def current_report() -> Report:
     return found
 
 
-def config_after_a_kill(user_data: bytes) -> dict[str, Any] | None:
+def config_after_a_kill(user_data: bytes, cloud_config: Path) -> dict[str, Any] | None:
     """In a later stage: configuration that stops it, if the network stage did not finish.
 
     The stage would run half of the user-data, and use up the marks that the next boot needs.
@@ -90,6 +90,9 @@ def config_after_a_kill(user_data: bytes) -> dict[str, Any] | None:
     if found.state != "failed" or found.cause == _UNFINISHED.cause:
         _failed(found, _KILLED).write()
         report.log_and_console(f"FAILED: {_KILLED}", logging.ERROR)
+    # The user-data's own lists of modules would outrank ours. The next boot writes this again.
+    with contextlib.suppress(Failure):
+        files.replace(cloud_config, b"preserve_hostname: true\n", sync=False)
     # An entry that is not a module's name makes cloud-init fail the stage, and quote the entry.
     return {"cloud_config_modules": [_KILLED], "cloud_final_modules": []}
 

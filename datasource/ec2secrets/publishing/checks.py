@@ -42,6 +42,8 @@ def overlooked_references(members: Sequence[Part], found: Sequence[Reference]) -
     """Warn of text that looks like a reference, but that a node does not take for one."""
     names = {reference.name.encode() for reference in found}
     for part in members:
+        if b"# ec2secrets-stub " in part.body:  # it quotes a stub, whose references are not its own
+            continue
         for match in _LIKE_A_REFERENCE.finditer(part.body):
             if match[1] not in names:
                 yield (
@@ -65,9 +67,7 @@ def _check_yaml(part: Part) -> Iterator[str]:
     try:
         document = yaml.safe_load(part.body.expandtabs() if is_json_for_nodeadm else part.body)
     except Exception as error:  # PyYAML lets many kinds through
-        mark = getattr(error, "problem_mark", None)
-        place = f" (line {part.first_line + mark.line})" if mark else ""
-        raise _error(part, f"is not valid YAML{place}") from None
+        raise _error(part, f"is not valid YAML{_place_of(error, part)}") from None
     if not isinstance(document, wanted):
         raise _error(part, f"holds no YAML {'mapping' if wanted is dict else 'list'}")
     if part.kind == parts.CLOUD_CONFIG:
@@ -109,14 +109,30 @@ def _check_template(part: Part) -> Iterator[str]:
     except RecursionError:
         raise _error(part, "is a Jinja template that is nested too deeply") from None
 
-    # Only the node can render it. With a word for each expression, most templates are YAML.
-    if parts.sniff(start) == parts.CLOUD_CONFIG and not re.search(r"\{[%#]", template):
-        plain = re.sub(r"\{\{.{0,500}?\}\}", _PLACEHOLDER, template)
-        try:
-            yaml.safe_load(plain)
-        except Exception:
-            return
-        yield from _check_commands(part, f"{first_line}\n{plain}")
+    if parts.sniff(start) != parts.CLOUD_CONFIG:
+        return
+    # Only the node can render it. Without its tags, and with a word for each expression, most
+    # templates are YAML.
+    plain = first_line + "\n"
+    for _, token, text in environment.lex(template):
+        if token == "data":
+            plain += text
+        else:
+            plain += _PLACEHOLDER if token == "variable_begin" else "\n" * text.count("\n")
+    try:
+        yaml.safe_load(plain)
+    except Exception as error:
+        place = _place_of(error, part)
+        if not re.search(r"\{[{%]", template):
+            raise _error(part, f"is not valid YAML{place}") from None
+        yield f"{part.where} may not render to valid YAML{place}, so its commands are not checked"
+    else:
+        yield from _check_commands(part, plain)
+
+
+def _place_of(error: Exception, part: Part) -> str:
+    mark = getattr(error, "problem_mark", None)
+    return f" (line {part.first_line + mark.line})" if mark else ""
 
 
 def _check_commands(part: Part, text: str) -> Iterator[str]:
@@ -130,7 +146,7 @@ def _check_commands(part: Part, text: str) -> Iterator[str]:
     loader.flatten_mapping(root)  # which follows merge keys
     values = {key.value: value for key, value in root.value if isinstance(key.value, str)}
     for name in ("bootcmd", "runcmd"):
-        if name in values and values[name].value != _PLACEHOLDER:
+        if name in values and _PLACEHOLDER not in values[name].value:
             yield from _check_command_list(part, name, values[name])
 
 

@@ -18,8 +18,12 @@ from ..userdata.parts import Part
 
 _START = "# ec2secrets-file"
 _LINE = re.compile(
-    rb"(?<![^\r\n])[ \t]*%s([^\r\n]*)" % _START.encode()
-)  # YAML ends a line at CR too
+    rb"""(?<![^\r\n])                       # YAML ends a line at a CR too
+         (?: [ \t]* \#\ ec2secrets-file ([^\r\n]*)
+           | (?<!\A\#cloud-boothook\n\#!/bin/sh\n)  # not a stub, but text that quotes one
+             [ \t]* \#\ ec2secrets-stub\ .* (?:\n[ \t]* \#\ ec2secrets-file\ .*)+ )""",
+    re.VERBOSE,
+)
 _FILE_NAME = re.compile(r"(?!\.)[A-Za-z0-9._-]{1,255}")
 _STORES_BY_FIELD = {store.noun: store for store in STORES.values()}
 _FIELDS = (*_STORES_BY_FIELD, "key", "stage")
@@ -64,7 +68,7 @@ def find(parts: Iterable[Part]) -> list[Reference]:
         if _START.encode() not in part.body:
             continue
         for match in _LINE.finditer(part.body):
-            if match[1] in seen_lines:
+            if match[1] is None or match[1] in seen_lines:
                 continue
             seen_lines.add(match[1])
             try:

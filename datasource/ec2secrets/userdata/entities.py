@@ -15,6 +15,7 @@ from .parts import LONE_CR
 _PIECE = re.compile(rb"(?:(?!--)[^\r\n]*(?:\r\n?|\n)){0,1000}[^\r\n]*(?:\r\n?|\n)?")
 # The lines that `email` takes for headers, and the blank line after them.
 _HEAD = re.compile(rb"(?:(?!--)(?:[!-9;-~]*:|[ \t]|From ).*\n?)*(?:\r?\n)?")
+_LONG_HEAD = f"is over the limit of {limits.MIME_HEADER_BYTES >> 10} KiB of headers"
 
 
 class Flaw(Exception):
@@ -27,6 +28,7 @@ class Entity(Message):
     start = 0
     line = 1  # the number of its first line
     head = b""  # its headers and their blank line, as written
+    header_bytes = 0
     depth = 0  # the layers of MIME around it
 
     def get_content_type(self) -> str:
@@ -68,6 +70,15 @@ def parse(text: bytes, line: int, depth: int, spare_parts: int) -> Entity:
             self.head = _head_at(text, start)
             self.depth = depth
 
+        def set_raw(self, name: str, value: str) -> None:
+            self.header_bytes += len(name) + len(value)
+            if self.header_bytes > limits.MIME_HEADER_BYTES:
+                raise Flaw(_LONG_HEAD)
+            # The time that `email` takes over a header's parameters is quadratic.
+            if name.lower().startswith("content-") and value.count(";") > limits.MIME_PARAMETERS:
+                raise Flaw(f"is over the limit of {limits.MIME_PARAMETERS} parameters in a header")
+            super().set_raw(name, value)
+
         def attach(self, payload: Any) -> None:
             nonlocal spare_parts
             payload.depth = deeper(self.depth)
@@ -100,5 +111,5 @@ def _head_at(text: bytes, start: int) -> bytes:
     if re.search(rb"\r[^\r\n]", head):
         raise Flaw(LONE_CR)
     if len(head) > limits.MIME_HEADER_BYTES:
-        raise Flaw(f"is over the limit of {limits.MIME_HEADER_BYTES >> 10} KiB of headers")
+        raise Flaw(_LONG_HEAD)
     return head

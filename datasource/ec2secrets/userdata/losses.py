@@ -25,7 +25,16 @@ _LOST_IN_EPILOGUE = re.compile(
 _YAML_AMONG_HEADERS = re.compile(
     rb"""^ (?! content-|x-|(?:mime-version|merge-type|launch-index|comments|date|from|subject|to): )
            [a-z][\w-]*:                   # runcmd:
-       | ^[ \t]+ (?: [\w-]+:\s | -\s )    # an indented key, or an item of a list""",
+       | ^[ \t]+ (?= [\w-]+:\s | -\s )    # an indented key, or an item of a list""",
+    re.MULTILINE | re.VERBOSE,
+)
+# Above a blank line and a body, an odd line is most likely a header, unless it is plainly YAML.
+_PLAINLY_YAML = re.compile(
+    rb"""^(?!content-|x-|launch-index|mime-) [a-z][\w-]*: [ \t]*
+            (?: [\[{|>] | (?:\d+|true|false)? \r?$ )     # runcmd: [ls], or a: 1
+       | ^(?: [a-z]+_\w+ | hostname|fqdn|timezone|locale|password|user|apiVersion|kind ):
+       | ^(?i:content-type|mime-version):.*\n
+            (?=[ \t]+ (?: [\w-]+:\s | -\s ))             # indented YAML straight below""",
     re.MULTILINE | re.VERBOSE,
 )
 
@@ -82,9 +91,10 @@ def check_head(entity: Entity, head: bytes, body: bytes) -> None:
         return  # the body begins as bodies do, so all that is above it was meant as headers
     if kind not in KNOWN and kind not in wrappings.UNTYPED:
         return
-    swallowed = _YAML_AMONG_HEADERS.search(head)
+    is_separated = start and head.endswith((b"\n\n", b"\n\r\n"))
+    swallowed = (_PLAINLY_YAML if is_separated else _YAML_AMONG_HEADERS).search(head)
     if swallowed or head.startswith((b" ", b"\t")):
-        line = entity.line + head.count(b"\n", 0, swallowed.start() if swallowed else 0)
+        line = entity.line + head.count(b"\n", 0, swallowed.end() if swallowed else 0)
         raise Flaw(f"has no blank line after its headers, or an indented line (line {line})")
 
 

@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from .parts import EXPANDING, JINJA, SCRIPT, SHARED_SCRIPTS, Part
+from .parts import ARCHIVE, EXPANDING, JINJA, SCRIPT, SHARED_SCRIPTS, Part
 
 LAST_SCRIPT = "zz-after-the-payload"  # a public script of this name runs after all the others
 
@@ -46,7 +46,10 @@ def arranged(before: Sequence[Part], payload: Sequence[Part], after: Sequence[Pa
     everything = [*before, *payload, *after]
     ranks = _ranks(before, payload, after)
     # Parts that an #include brings take numbers that cannot be known here.
-    numbers_shift = bool(before or after) and any(part.kind in EXPANDING for part in everything)
+    has_public = bool(before or after)
+    numbers_shift = has_public and any(part.kind in EXPANDING for part in everything)
+    archived = b"".join(part.body for part in everything if has_public and part.kind == ARCHIVE)
+    archived_names = set(re.findall(rb"""filename["']?: *["']?([\w.-]+)""", archived))
 
     for folder in ("instance", *SHARED_SCRIPTS.values()):
         scripts = {i: ranks[i] for i, part in enumerate(everything) if folder_of(part) == folder}
@@ -59,7 +62,8 @@ def arranged(before: Sequence[Part], payload: Sequence[Part], after: Sequence[Pa
                 continue
             part = everything[index]
             name = saved_name(part, index + 1)
-            may_clash = numbers_shift and re.fullmatch(r"part-\d+", part.filename)
+            has_number = re.fullmatch(r"part-\d+", part.filename)
+            may_clash = (numbers_shift and has_number) or name.encode() in archived_names
             if name > previous and name not in _UNUSABLE:
                 last_kept = previous = name
                 if not may_clash:

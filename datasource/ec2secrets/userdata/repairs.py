@@ -10,7 +10,7 @@ import enum
 import re
 from codecs import BOM_UTF8
 
-from .parts import MARKER, Part
+from .parts import KNOWN, MARKER, Part
 from .wrappings import UNTYPED
 
 
@@ -31,8 +31,14 @@ class Repair(enum.Enum):
 _GAP_IN_TEMPLATE = re.compile(rb"(?i)(## template: jinja.*\n)\s+(?=#!)")
 # A line of spaces in place of the blank line, or an indented #! that `email` folds into a header.
 _UNCLEAR_END = re.compile(rb"(?im)^[ \t]+(?:\r?\n|(?=%s))" % MARKER.pattern)
-_CONTENT_TYPE = re.compile(rb"(?im)^content-type:\s*([\w.+-]+/[\w.+-]+)?.*\n?(?:[ \t].*\n?)*")
-_MISSING_SEMICOLON = re.compile(rb"(?im)^(content-type:\s*[\w.+-]+/[\w.+-]+)(?=\s+\w+=)")
+_CONTENT_TYPE = re.compile(rb"(?im)^content-type:\s*[\"']?([\w.+-]+/[\w.+-]+)?.*\n?(?:[ \t].*\n?)*")
+_MISSING_SEMICOLON = re.compile(
+    rb"""^(content-type:\s*) ["']? ([\w.+-]+/[\w.+-]+)
+         (?: ["',]+                                # "a/b", or a/b, c=d
+           | (?= [ \t]* \( )                       # a/b (a note)
+           | (?= (?:[ \t]|\r?\n[ \t])+ [^\s;] ) )  # a/b c=d""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
 _PADDED_ENCODING = re.compile(rb"(?im)^(content-transfer-encoding: *\S+)[ \t]+(?=\r?$)")
 
 
@@ -79,11 +85,12 @@ def settle_type(head: bytes, made: set[Repair]) -> bytes:
     """`email` reads only the first Content-Type, and some tools write a mere charset there."""
     settled = head
     headers = list(_CONTENT_TYPE.finditer(head))
-    telling = [h for h in headers if h[1] and h[1].decode().lower() not in UNTYPED]
-    if telling and telling[0] is not headers[0]:
+    kinds = [(header[1] or b"").decode().lower() for header in headers]
+    telling = [header for header, kind in zip(headers, kinds) if _outranks(kind, kinds[0])]
+    if telling:
         start = telling[0].start()
         settled = _CONTENT_TYPE.sub(b"", head[:start]) + head[start:]
-    settled = _MISSING_SEMICOLON.sub(rb"\1;", settled)
+    settled = _MISSING_SEMICOLON.sub(rb"\1\2;", settled)
     if settled != head:
         made.add(Repair.DOUBLED_CONTENT_TYPE)
 
@@ -91,3 +98,9 @@ def settle_type(head: bytes, made: set[Repair]) -> bytes:
     if padded:
         made.add(Repair.UNDECLARED_ENCODING)
     return settled
+
+
+def _outranks(kind: str, first: str) -> bool:
+    if not first:
+        return kind not in ("", *UNTYPED)
+    return first in UNTYPED and (kind in KNOWN or kind.startswith("multipart/"))
