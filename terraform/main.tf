@@ -4,12 +4,8 @@ resource "terraform_data" "inputs" {
 
   lifecycle {
     precondition {
-      condition     = local.has_type
-      error_message = "content is empty, or of no type that cloud-init knows. It must begin with #!, #cloud-config, ## template: jinja, #cloud-boothook, #include or a MIME header, or be a NodeConfig."
-    }
-    precondition {
-      condition     = alltrue([for text in concat([local.content], local.public_texts) : length(regexall(local.lone_cr, text)) == 0])
-      error_message = "content or a public part has lines that end in a lone CR. Save it with LF or CRLF."
+      condition     = local.content_problems == ""
+      error_message = local.content_problems
     }
     precondition {
       condition     = var.store != "ssm" || !can(regex("(?i)^(aws|ssm)", var.name))

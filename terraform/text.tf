@@ -1,40 +1,57 @@
-# Users' text, cleaned and typed as `ec2secrets publish` does it.
+# The content and the public parts are checked apart, so that no chunk depends on a public part:
+# Terraform would spread the chunks' create_before_destroy to all that the public parts mention.
+module "content" {
+  source = "./modules/text"
+  texts  = [{ where = "content", text = var.content }]
+}
+
+module "parts_of_content" {
+  source = "./modules/text"
+  texts  = [for n, body in local.mime_bodies : { where = "part ${n + 1} of content", text = body }]
+}
+
+module "public" {
+  source = "./modules/text"
+  texts  = [for n, text in var.public_parts : { where = "public_parts[${n}]", text = text }]
+}
+
+module "references" {
+  source    = "./modules/references"
+  user_data = concat(var.public_parts, [var.content])
+  names     = concat([for n, _ in var.public_parts : "public_parts[${n}]"], ["content"])
+  partition = local.chunk_arn.partition
+}
+
 locals {
-  types = {
-    "#!"                    = "text/x-shellscript"
-    "#cloud-boothook"       = "text/cloud-boothook"
-    "#cloud-config-archive" = "text/cloud-config-archive"
-    "#cloud-config-jsonp"   = "text/cloud-config-jsonp"
-    "#cloud-config"         = "text/cloud-config"
-    "#include-once"         = "text/x-include-once-url"
-    "#include"              = "text/x-include-url"
-    "#part-handler"         = "text/part-handler"
-    "## template: jinja"    = "text/jinja2"
-  }
-  marker      = "(?i)^\\s*(${join("|", reverse(keys(local.types)))})" # the longer of two comes first
-  mime        = "(?i)^\\s*(From .*\\n)?([a-z][\\w-]*:.*\\n([ \\t].*\\n)*)*?(content-type|mime-version):"
-  node_config = "(?m)^apiVersion: *[\"']?node\\.eks\\.aws/"
-  marked_line = "(?m)^(${join("|", keys(local.types))})"
-  lone_cr     = "^\\s*[^\\n]*\\r[^\\n]"
-  crlf        = "^[^\\n]*\\r\\n"
+  whole   = module.content.parts[0]
+  content = local.whole.stored
 
-  # A MIME document keeps its line ends: the node cleans each part by that part's first line.
-  unmarked = trimprefix(var.content, "\uFEFF")
-  is_mime  = length(regexall(local.mime, local.unmarked)) > 0
-  content  = length(regexall(local.crlf, local.unmarked)) > 0 && !local.is_mime ? replace(local.unmarked, "\r\n", "\n") : local.unmarked
-
-  # A NodeConfig has no first line of its own, and a script may quote one.
-  is_node_config = length(regexall(local.node_config, local.content)) > 0 && length(regexall(local.marked_line, local.content)) == 0
-  has_type       = local.is_mime || local.is_node_config || length(regexall(local.marker, local.content)) > 0
-
-  public_texts = [
-    for text in [for part in var.public_parts : trimprefix(part, "\uFEFF")] :
-    length(regexall(local.crlf, text)) > 0 ? replace(text, "\r\n", "\n") : text
+  # The top-level parts of MIME content. One that cloud-init does not type by its first line is
+  # left for the node to judge, and stands here as "?".
+  mime_text     = local.whole.type == "multipart/mixed" ? replace(local.content, "\r\n", "\n") : ""
+  mime_boundary = try(regex("(?i)^\\s*(?:.+\\n)*?.*boundary=(?:\"([^\"]+)\"|([^\\s;]+))", local.mime_text), [])
+  mime_pieces   = split("\n--${join("", compact(local.mime_boundary))}\n", local.mime_text)
+  mime_entities = [
+    for piece in slice(local.mime_pieces, 1, length(local.mime_pieces)) :
+    split("\n--${join("", compact(local.mime_boundary))}--", piece)[0]
   ]
-  public_types = [
-    for text in local.public_texts : try(
-      local.types[lower(regex(local.marker, text)[0])],
-      length(regexall(local.node_config, text)) > 0 && length(regexall("${local.mime}|${local.marked_line}", text)) == 0 ? "application/node.eks.aws" : "",
-    )
+  mime_bodies = [
+    for entity in local.mime_entities :
+    try(regex("(?i)^(?:.+\\n)*?content-type: *text/(?:plain|x-shellscript|cloud-config|cloud-boothook)\\b.*\\n(?:.+\\n)*\\n((?s).*)", entity)[0], "?")
   ]
+
+  mime_parts = module.parts_of_content.parts
+  is_empty   = local.whole.is_empty || (length(local.mime_parts) > 0 && alltrue(local.mime_parts[*].is_empty))
+  content_problems = nonsensitive(sensitive(join("\n", compact(concat(
+    [local.whole.problem],
+    [local.is_empty ? "content is empty, or only comments. Check what wrote it." : ""],
+    [for part in local.mime_parts : part.problem if part.type != ""],
+  )))))
+
+  public_problems = nonsensitive(sensitive(join("\n", compact([
+    for n, part in module.public.parts :
+    part.type == "multipart/mixed" ? "public_parts[${n}] is a MIME document. Give its parts one by one." :
+    part.type == "" && part.is_empty ? "public_parts[${n}] is empty." :
+    part.problem
+  ]))))
 }

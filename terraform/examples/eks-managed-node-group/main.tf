@@ -78,7 +78,6 @@ resource "aws_eks_node_group" "nodes" {
   cluster_name  = var.cluster_name
   node_role_arn = data.aws_iam_role.node.arn
   subnet_ids    = var.subnet_ids
-  ami_type      = "CUSTOM"
 
   launch_template {
     id      = aws_launch_template.node.id

@@ -1,0 +1,38 @@
+# The least that a node needs to read the references.
+locals {
+  partitions = {
+    "cn-"      = "aws-cn"
+    "us-gov-"  = "aws-us-gov"
+    "us-iso-"  = "aws-iso"
+    "us-isob-" = "aws-iso-b"
+    "eu-isoe-" = "aws-iso-e"
+    "us-isof-" = "aws-iso-f"
+    "eusc-"    = "aws-eusc"
+  }
+  region           = coalesce(var.region, "*")
+  region_partition = one([for start, name in local.partitions : name if startswith(local.region, start)])
+  partition        = coalesce(var.partition, local.region_partition, "aws")
+
+  # AWS ends a secret's ARN with six random characters, which a reference may leave out.
+  secret_arns = [
+    for id in compact(local.unique[*].secret) :
+    !startswith(id, "arn:") ? "arn:${local.partition}:secretsmanager:${local.region}:*:secret:${id}-??????" :
+    can(regex("-[A-Za-z0-9]{6}$", id)) ? id : "${id}-??????"
+  ]
+
+  # A policy names a parameter without its :version or :label.
+  parameters = [for id in compact(local.unique[*].parameter) : replace(id, "/:[\\w.-]+$/", "")]
+  parameter_arns = [
+    for id in local.parameters :
+    startswith(id, "arn:") ? id : "arn:${local.partition}:ssm:${local.region}:*:parameter/${replace(id, "/^/+/", "")}"
+  ]
+
+  arns_by_action = {
+    "secretsmanager:GetSecretValue" = local.secret_arns
+    "ssm:GetParameter"              = local.parameter_arns
+  }
+  statements = [
+    for action, arns in local.arns_by_action :
+    { Effect = "Allow", Action = [action], Resource = distinct(arns) } if length(arns) > 0
+  ]
+}

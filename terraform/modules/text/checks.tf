@@ -1,0 +1,65 @@
+# What the node or cloud-init would reject. No message quotes the text.
+locals {
+  is_empty = [
+    for n, text in local.repaired :
+    local.types[n] == "text/cloud-config" ? length(regexall("(?m)^[ \\t]*[^#\\s]", text)) == 0 : trimspace(text) == ""
+  ]
+
+  # yamldecode refuses some tags and merge keys that cloud-init takes, so such a text is not judged.
+  yaml_types = ["text/cloud-config", "text/cloud-config-archive", "application/node.eks.aws"]
+  is_yaml = [
+    for n, text in local.repaired :
+    contains(local.yaml_types, local.types[n]) && !local.is_empty[n] && length(regexall("(?:^|\\s)!!\\w|<<\\s*:", text)) == 0
+  ]
+  yaml_texts = [
+    for n, text in local.repaired :
+    !local.is_yaml[n] ? "{}" : local.is_node_config[n] && startswith(trimspace(text), "{") ? replace(text, "\t", " ") : text
+  ]
+  documents = [for text in local.yaml_texts : try(yamldecode(text), null)]
+
+  # Only a mapping has keys, only a list can be concatenated, and only a string equals its string.
+  command_flaws = [
+    for n, document in local.documents : flatten([
+      for name in ["bootcmd", "runcmd"] : [
+        can(concat(document[name], [])) ? "" : "has a ${name} that is not a list.",
+        [
+          for place, command in try(concat(document[name], []), []) :
+          "has a ${name} entry (number ${place + 1}) that is neither a string nor a list. Put it in quotes."
+          if !can(concat(command, [])) && !try(command == tostring(command), false)
+        ],
+      ] if local.types[n] == "text/cloud-config" && can(document[name])
+    ])
+  ]
+
+  all_flaws = [
+    for n, text in local.repaired : concat(
+      [
+        local.types[n] == "" && length(regexall("^\\s*[A-Za-z0-9+/]{16}[A-Za-z0-9+/=\\s]*$", text)) > 0
+        ? "is in base64. Give the text itself: in a cloudinit_config, set gzip = false and base64_encode = false." : "",
+
+        local.types[n] == "" && !local.is_empty[n]
+        ? "is of no type that cloud-init knows. It must begin with #!, #cloud-config, ## template: jinja, #cloud-boothook, #include or a MIME header, or be a NodeConfig." : "",
+
+        length(regexall("^\\s*[^\\n]*\\r[^\\n]", text)) > 0
+        ? "has lines that end in a lone CR. Save it with LF or CRLF." : "",
+
+        local.types[n] == "text/cloud-boothook" && length(regexall("(?m)^[ \\t]*# ec2secrets-stub[ \\t]+\\{", text)) > 0
+        ? "is already a stub. Give the real user-data." : "",
+
+        local.types[n] == "text/jinja2" && length(regexall("(?i)^.*\\n\\s*(${local.markers}|\\{)", text)) == 0
+        ? "is a Jinja template that does not go on with #cloud-config or #!." : "",
+
+        !can(yamldecode(local.yaml_texts[n]))
+        ? "is not valid YAML." : "",
+
+        local.is_yaml[n] && local.types[n] != "text/cloud-config-archive" && !can(keys(local.documents[n]))
+        ? "holds no YAML mapping." : "",
+
+        local.is_yaml[n] && local.types[n] == "text/cloud-config-archive" && !can(concat(local.documents[n], []))
+        ? "holds no YAML list." : "",
+      ],
+      local.command_flaws[n],
+    )
+  ]
+  flaws = [for flaws in local.all_flaws : concat(compact(flaws), [""])[0]]
+}

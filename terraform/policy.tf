@@ -1,0 +1,21 @@
+# The least IAM policy with which a node can take delivery.
+locals {
+  # Through the versions, so that nothing is given the stub before its chunks have their values.
+  arns      = local.ssm ? aws_ssm_parameter.chunk[*].arn : aws_secretsmanager_secret_version.chunk[*].secret_id
+  chunk_arn = regex("^(?P<start>arn:(?P<partition>[^:]+):[^:]+:(?P<region>[^:]+):[^:]*):", local.arns[0])
+
+  # One ? for each digit of a chunk's number. AWS ends a secret's ARN with six random characters;
+  # with its exact ARN here, a chunk that is already deleted may read as access denied.
+  numbers = slice(["?", "??", "???", "????"], 0, length(tostring(var.chunks - 1)))
+  resources = [
+    for number in local.numbers :
+    local.ssm ? "${local.chunk_arn.start}:parameter${local.prefix}/${number}" : "${local.chunk_arn.start}:secret:${local.prefix}-${number}-??????"
+  ]
+  actions = local.ssm ? ["ssm:GetParameter", "ssm:DeleteParameter"] : ["secretsmanager:GetSecretValue", "secretsmanager:DeleteSecret"]
+
+  statements = concat(
+    [{ Effect = "Allow", Action = slice(local.actions, 0, var.keep ? 1 : 2), Resource = local.resources }],
+    [for key in compact([var.kms_key_arn]) : { Effect = "Allow", Action = ["kms:Decrypt"], Resource = [key] }],
+    module.references.statements,
+  )
+}

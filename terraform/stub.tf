@@ -1,0 +1,49 @@
+# The stub, as `ec2secrets publish` writes it. See docs/formats.md.
+locals {
+  pointer = merge(
+    {
+      # An older node would ignore a reference. It refuses the second version, and says why.
+      version = length(module.references.lines) > 0 ? 2 : 1
+      store   = var.store
+      region  = local.chunk_arn.region
+      prefix  = local.prefix
+      chunks  = var.chunks
+      sha256  = nonsensitive(sensitive(sha256(local.plain)))
+      keep    = var.keep
+    },
+    { for key in compact([var.kms_key_arn]) : "kms_key" => key },
+  )
+  reference_lines = join("", formatlist("%s\n", module.references.lines))
+  boothook = {
+    content_type = "text/cloud-boothook"
+    content = join("", [
+      "#cloud-boothook\n#!/bin/sh\n# ec2secrets-stub ${jsonencode(local.pointer)}\n",
+      local.reference_lines,
+      file("${path.module}/../boothook/guard.sh"),
+      file("${path.module}/../boothook/missing.sh"),
+    ])
+  }
+  public_parts = [for part in module.public.parts : { content_type = part.type, content = part.repaired }]
+  parts        = concat(local.public_parts, [local.boothook])
+
+  # Karpenter keeps no header but Content-Type, so text goes unencoded. The node repairs it.
+  boundary = substr(sha256(jsonencode(local.parts)), 0, 32)
+  framed_parts = [
+    for part in local.parts : join("", [
+      "--${local.boundary}\n",
+      "Content-Type: ${part.content_type}",
+      startswith(part.content_type, "text/") ? "; charset=\"utf-8\"" : "",
+      "\n\n${part.content}",
+      endswith(part.content, "\r") ? "\r\n" : "\n", # the boundary owns one line end
+    ])
+  ]
+  multipart = {
+    content_type = "multipart/mixed; boundary=\"${local.boundary}\""
+    content      = "${join("", local.framed_parts)}--${local.boundary}--\n"
+  }
+  stub = "MIME-Version: 1.0\nContent-Type: ${local.multipart.content_type}\n\n${local.multipart.content}"
+
+  # length() counts characters, and base64 is the way to count bytes.
+  stub_bytes   = floor(length(replace(base64encode(local.stub), "=", "")) * 3 / 4)
+  public_bytes = length(base64encode(join("", local.public_parts[*].content, [local.reference_lines]))) * 3 / 4
+}

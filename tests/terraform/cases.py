@@ -1,0 +1,187 @@
+"""One table of inputs, which both the module and ec2secrets.publish() are given."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import json
+from typing import NamedTuple
+
+from tests.sandbox import samples
+
+PRIVATE = "hunter2"  # which no error may quote
+SCRIPT = f"#!/bin/sh\necho {PRIVATE}\n"
+NODE_CONFIG = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\n"
+QUOTED_NODE_CONFIG = '"apiVersion": "node.eks.aws/v1alpha1"\n"kind": "NodeConfig"\n'
+JSON_NODE_CONFIG = json.dumps({"kind": "NodeConfig", "apiVersion": "node.eks.aws/v1"}, indent="\t")
+SECRET_ARN = "arn:aws:secretsmanager:us-east-2:111122223333:secret:edge"
+PARAMETER_ARN = "arn:aws:ssm:eu-west-1:111122223333:parameter/edge/key"
+SLIP = f"#cloud-config\nruncmd:\n- join {PRIVATE}\n- echo status: done\n"
+
+
+class Case(NamedTuple):
+    content: str = SCRIPT
+    public: tuple[str, ...] = ()
+    error: str = ""  # words that both errors have
+
+
+def asking(*lines):
+    """A script whose references begin on line 3."""
+    return SCRIPT + "".join(f"# ec2secrets-file {line}\n" for line in lines)
+
+
+def mime(*parts, **options):
+    encoded = [part.encode() if isinstance(part, str) else part for part in parts]
+    return samples.multipart(*encoded, boundary="EDGE", **options).decode()
+
+
+def part(kind, text):
+    return kind, text.encode()
+
+
+def base64_part(data, kind="text/x-shellscript"):
+    body = base64.encodebytes(data).decode()
+    return f"Content-Type: {kind}\nContent-Transfer-Encoding: base64\n\n{body}"
+
+
+def malformed(line, flaw):
+    return Case(asking(line), error=f"reference on line 3 of CONTENT {flaw}")
+
+
+ACCEPTED = {
+    "script": Case(),
+    "windows_text": Case("\ufeff" + SCRIPT.replace("\n", "\r\n"), ("\ufeff#!/bin/sh\r\nls\r\n",)),
+    "blank_lines_first": Case("\n" + SCRIPT, ("\n  #!/bin/sh\n", "## template: jinja\n\n#!/a\n")),
+    "public_not_ascii": Case(public=("#!/bin/sh\n# mirrors — café ☃\n",)),
+    "public_ends_in_cr": Case(public=("#!/bin/sh\nls\r",)),
+    "public_of_each_type": Case(
+        public=(
+            "#cloud-config\nruncmd: [ls, [ls, -l]]",
+            "#cloud-boothook\n#!/bin/sh\n",
+            "#include-once\nfile:///a\n",
+            "#cloud-config-archive\n- '#!/bin/sh'\n",
+            "## template: jinja\n#cloud-config\nhostname: {{ v1.region }}\n",
+        )
+    ),
+    "node_config": Case(NODE_CONFIG, ("---\n" + NODE_CONFIG,)),
+    "node_config_with_quoted_keys": Case(QUOTED_NODE_CONFIG, (QUOTED_NODE_CONFIG,)),
+    "node_config_as_json": Case(JSON_NODE_CONFIG, (JSON_NODE_CONFIG,)),
+    "script_that_quotes_a_node_config": Case(public=(f"#!/bin/sh\ncat <<E\n{NODE_CONFIG}E\n",)),
+    "yaml_with_tags_and_merges": Case(
+        "#cloud-config\na: &a {x: !!set {b}}\nb: &b {z: 1}\nc: {<<: [*a, *b]}\n"
+    ),
+    "yaml_with_odd_keys_and_values": Case(
+        "#cloud-config\na: 1\na: 2\n3: .inf\nyes: 2024-01-01\nmode: 0644\nat: 1:30\nn: 0x_f\n"
+    ),
+    "mime_with_an_empty_part": Case(
+        mime(part("text/cloud-config", "#cloud-config\n"), part("text/x-shellscript", SCRIPT))
+    ),
+    "references_by_name": Case(
+        asking("a secret=prod/a key=k", "b secret=prod/a stage=AWSPREVIOUS", "c parameter=/p/c:3")
+    ),
+    "references_by_arn": Case(
+        asking(
+            f"whole secret={SECRET_ARN}-AbCdEf",
+            f"partial secret={SECRET_ARN}",
+            f"labelled parameter={PARAMETER_ARN}:live",
+            "bare parameter=flat",
+            "rds secret=rds!db-1",
+        )
+    ),
+    "references_with_quotes": Case(
+        asking(
+            'a secret=s key="api key"',
+            "'b' \"secret\"=s key=it\\'s",
+            'c\tkey="\\"\\\\ \\n $1"  secret=s\'\'t',
+            "d secret=s key=a=é",
+        )
+    ),
+    "references_repeated": Case(
+        asking("a secret=s key=k", "a secret=s key=k", "a key='k' secret=s"),
+        (asking("b parameter=p", "a secret=s key=k"),),
+    ),
+    "reference_indented_with_crlf": Case(
+        "#cloud-config\r\nruncmd:\r\n  # ec2secrets-file a secret=s\r\n  - ls\r\n"
+    ),
+    "reference_only_mentioned": Case(SCRIPT + "echo # ec2secrets-file a\n#ec2secrets-file b\n"),
+    "references_in_mime": Case(
+        mime(
+            part("text/cloud-config", "#cloud-config\n# ec2secrets-file a secret=s\n"),
+            base64_part(asking("b parameter=/p key=é").encode()),
+            newline=b"\r\n",
+        )
+    ),
+    "a_hundred_references": Case(asking(*(f"f{n} secret=s{n}" for n in range(100)))),
+}
+
+REFUSED = {
+    "empty": Case(" \n", error="CONTENT is empty"),
+    "only_comments": Case(f"#cloud-config\n# {PRIVATE}\n", error="CONTENT is empty"),
+    "only_comments_in_mime": Case(
+        mime(part("text/cloud-config", "#cloud-config\n")), error="CONTENT is empty"
+    ),
+    "no_type": Case(f"echo {PRIVATE}", error="CONTENT is of no type that cloud-init knows"),
+    "comment_above_script": Case(f"# a\n{SCRIPT}{NODE_CONFIG}", error="CONTENT is of no type"),
+    "other_api_version": Case('{"apiVersion": "v1", "a": "node.eks.aws/"}', error="of no type"),
+    "lone_cr": Case("#!/bin/sh\rls\r", error="CONTENT has lines that end in a lone CR"),
+    "bad_yaml": Case(f"#cloud-config\na: [{PRIVATE}\n", error="CONTENT is not valid YAML"),
+    "bad_node_config": Case(f"{NODE_CONFIG}a: [\n", error="CONTENT is not valid YAML"),
+    "no_mapping": Case(f"#cloud-config\n- {PRIVATE}\n", error="CONTENT holds no YAML mapping"),
+    "no_list": Case("#cloud-config-archive\na: b\n", error="CONTENT holds no YAML list"),
+    "bootcmd_not_a_list": Case("#cloud-config\nbootcmd: ls\n", error="bootcmd that is not a list"),
+    "runcmd_slip": Case(SLIP, error="that is neither a string nor a list"),
+    "runcmd_slip_in_mime": Case(
+        mime(part("text/x-shellscript", SCRIPT), part("text/cloud-config", SLIP)),
+        error="part 2 of CONTENT has a runcmd entry",
+    ),
+    "template_of_no_type": Case("## template: jinja\nls\n", error="does not go on with"),
+    "stub": Case(samples.own_stub(version=1).decode(), error="CONTENT is already a stub"),
+    "public_empty": Case(public=("",), error="PUBLIC is empty"),
+    "public_of_no_type": Case(public=("text",), error="PUBLIC is of no type"),
+    "public_bad_yaml": Case(public=("#cloud-config\na: [",), error="PUBLIC is not valid YAML"),
+    "public_too_large": Case(public=("#!" + "é" * 8200,), error="over EC2's limit of 16,384"),
+    "no_file_name": malformed("", "needs a file name first"),
+    "slash_in_name": malformed(f"a/{PRIVATE} secret=s", "needs a file name first"),
+    "dot_first": malformed(".a secret=s", "needs a file name first"),
+    "unknown_field": malformed(f"a secret=s {PRIVATE}=x", "has an unknown field"),
+    "trailing_comment": malformed("a secret=s # why", "has an unknown field"),
+    "field_twice": malformed("a secret=s secret=t", "has secret= twice"),
+    "no_value": malformed("a secret=s key=''", "has no printable value after key="),
+    "tab_in_value": malformed("a secret=s key='\t'", "has no printable value after key="),
+    "no_source": malformed("a key=k", "needs exactly one source"),
+    "two_sources": malformed("a secret=s parameter=p", "needs exactly one source"),
+    "wildcard": malformed(f"a secret={PRIVATE}*", "has a secret= that is neither"),
+    "other_stores_arn": malformed(f"a parameter={SECRET_ARN}", "has a parameter= that is neither"),
+    "short_arn": malformed("a parameter=arn:aws", "has a parameter= that is neither"),
+    "stage_of_parameter": malformed("a parameter=p stage=s", "has stage=, which is for secrets"),
+    "unclosed_quote": malformed(f"a secret='{PRIVATE}", "has an unclosed quote"),
+    "last_backslash": malformed("a secret=s\\", "has an unclosed quote, or ends in a backslash"),
+    "long_line": malformed("a secret=s key=" + "k" * 4081, "is over the limit of 4,096 bytes"),
+    "no_space": Case(SCRIPT + "# ec2secrets-files a\n", error="line 3 of CONTENT has no space"),
+    "one_name_twice": Case(
+        asking("a secret=t"),
+        (asking("a secret=s"),),
+        "line 3 of CONTENT gives the name a to a second source",
+    ),
+    "public_reference": Case(public=("\n" + asking("a"),), error="line 4 of PUBLIC needs exactly"),
+    "reference_in_base64": Case(
+        mime(base64_part(asking("a").encode())), error="reference on line 3 of"
+    ),
+    "too_many_references": Case(
+        asking(*(f"f{n} secret=s" for n in range(101))), error="over the limit of 100 references"
+    ),
+}
+
+# publish takes these. HCL cannot take them apart, so the module says what to give in their place.
+_TURN_OFF = "CONTENT is in base64. Give the text itself: in a cloudinit_config, set gzip = false"
+REFUSED_BY_THE_MODULE_ONLY = {
+    "gzip_in_base64": Case(base64.b64encode(gzip.compress(SCRIPT.encode())).decode(), (), _TURN_OFF),
+    "base64": Case(base64.b64encode(SCRIPT.encode()).decode(), error=_TURN_OFF),
+    "public_mime": Case(
+        public=(mime(part("text/x-shellscript", "#!/bin/sh")),), error="PUBLIC is a MIME document"
+    ),
+    "quoted_printable_reference": Case(
+        mime(f"Content-Transfer-Encoding: quoted-printable\n\n{asking('a secret=3Ds')}"),
+        error="CONTENT has references and a quoted-printable part",
+    ),
+}
