@@ -73,6 +73,10 @@ ACCEPTED = {
     "yaml_with_odd_keys_and_values": Case(
         "#cloud-config\na: 1\na: 2\n3: .inf\nyes: 2024-01-01\nmode: 0644\nat: 1:30\nn: 0x_f\n"
     ),
+    "yaml_that_terraform_cannot_parse": Case(
+        '#cloud-config\na: "\\/"\n',
+        tuple(f"#cloud-config\n{line}\n" for line in ("a: .nan", "~: 1", "a: 0x" + "F" * 40)),
+    ),
     "mime_with_an_empty_part": Case(
         mime(part("text/cloud-config", "#cloud-config\n"), part("text/x-shellscript", SCRIPT))
     ),
@@ -175,7 +179,9 @@ REFUSED = {
 # publish takes these. HCL cannot take them apart, so the module says what to give in their place.
 _TURN_OFF = "CONTENT is in base64. Give the text itself: in a cloudinit_config, set gzip = false"
 REFUSED_BY_THE_MODULE_ONLY = {
-    "gzip_in_base64": Case(base64.b64encode(gzip.compress(SCRIPT.encode())).decode(), (), _TURN_OFF),
+    "gzip_in_base64": Case(
+        base64.b64encode(gzip.compress(SCRIPT.encode())).decode(), (), _TURN_OFF
+    ),
     "base64": Case(base64.b64encode(SCRIPT.encode()).decode(), error=_TURN_OFF),
     "public_mime": Case(
         public=(mime(part("text/x-shellscript", "#!/bin/sh")),), error="PUBLIC is a MIME document"

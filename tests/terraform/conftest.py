@@ -25,7 +25,8 @@ class Tofu:
             "skip_requesting_account_id": True,
             "endpoints": dict.fromkeys(SERVICES, url),
         }
-        (folder / "provider.tf.json").write_text(json.dumps({"provider": {"aws": provider}}))
+        if url:
+            (folder / "provider.tf.json").write_text(json.dumps({"provider": {"aws": provider}}))
         # conda-forge files the provider under Terraform's registry, and OpenTofu looks in its own.
         mirror, plugins = folder / "mirror", TOOLS / "plugins/registry.terraform.io"
         shutil.copytree(plugins, mirror / "registry.opentofu.org", copy_function=os.symlink)
@@ -60,10 +61,10 @@ def tofu(aws, tmp_path):
     for name in ("terraform", "boothook"):
         shutil.copytree(REPOSITORY / name, tmp_path / name, ignore=shutil.ignore_patterns(".*"))
 
-    def start(folder, configuration=None):
+    def start(folder, configuration=None, with_aws=True):
         (tmp_path / folder).mkdir(exist_ok=True)
         if configuration:
             (tmp_path / folder / "main.tf").write_text(configuration)
-        return Tofu(tmp_path / folder, aws.url)
+        return Tofu(tmp_path / folder, aws.url if with_aws else None)
 
     return start

@@ -51,6 +51,7 @@ def test_example_applies_boots_and_is_destroyed(tofu, launch, aws, example):
     "command",
     [
         "tofu fmt -check -recursive terraform",
+        "tofu fmt -check -recursive tests/terraform",
         "packer fmt -check image-builder/packer",
         "packer validate -syntax-only image-builder/packer",
     ],

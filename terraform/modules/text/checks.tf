@@ -5,17 +5,23 @@ locals {
     local.types[n] == "text/cloud-config" ? length(regexall("(?m)^[ \\t]*[^#\\s]", text)) == 0 : trimspace(text) == ""
   ]
 
-  # yamldecode refuses some tags and merge keys that cloud-init takes, so such a text is not judged.
   yaml_types = ["text/cloud-config", "text/cloud-config-archive", "application/node.eks.aws"]
-  is_yaml = [
-    for n, text in local.repaired :
-    contains(local.yaml_types, local.types[n]) && !local.is_empty[n] && length(regexall("(?:^|\\s)!!\\w|<<\\s*:", text)) == 0
-  ]
+  is_yaml    = [for n, type in local.types : contains(local.yaml_types, type) && !local.is_empty[n]]
   yaml_texts = [
     for n, text in local.repaired :
     !local.is_yaml[n] ? "{}" : local.is_node_config[n] && startswith(trimspace(text), "{") ? replace(text, "\t", " ") : text
   ]
   documents = [for text in local.yaml_texts : try(yamldecode(text), null)]
+  is_parsed = [for n, text in local.yaml_texts : local.is_yaml[n] && can(yamldecode(text))]
+
+  # cloud-init takes these and yamldecode may not, so its failure then proves nothing.
+  rare_yaml = join("|", [
+    "[-:,\\[] +!",                    # a tag
+    "<<\\s*:",                        # a merge key
+    "(?:~|\\b(?i:null)) *:",          # a null key
+    "\\\\/",                          # an escaped slash
+    "(?i:\\.nan\\b|0x[0-9a-f_]{16})", # a number that Terraform cannot hold
+  ])
 
   # Only a mapping has keys, only a list can be concatenated, and only a string equals its string.
   command_flaws = [
@@ -49,13 +55,13 @@ locals {
         local.types[n] == "text/jinja2" && length(regexall("(?i)^.*\\n\\s*(${local.markers}|\\{)", text)) == 0
         ? "is a Jinja template that does not go on with #cloud-config or #!." : "",
 
-        !can(yamldecode(local.yaml_texts[n]))
+        local.is_yaml[n] && !local.is_parsed[n] && length(regexall(local.rare_yaml, text)) == 0
         ? "is not valid YAML." : "",
 
-        local.is_yaml[n] && local.types[n] != "text/cloud-config-archive" && !can(keys(local.documents[n]))
+        local.is_parsed[n] && local.types[n] != "text/cloud-config-archive" && !can(keys(local.documents[n]))
         ? "holds no YAML mapping." : "",
 
-        local.is_yaml[n] && local.types[n] == "text/cloud-config-archive" && !can(concat(local.documents[n], []))
+        local.is_parsed[n] && local.types[n] == "text/cloud-config-archive" && !can(concat(local.documents[n], []))
         ? "holds no YAML list." : "",
       ],
       local.command_flaws[n],

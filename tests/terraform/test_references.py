@@ -1,0 +1,47 @@
+"""The submodule on its own. test_cases.py has the grammar."""
+
+import gzip
+import json
+
+import pytest
+
+import ec2secrets
+from tests.terraform.cases import ACCEPTED, SCRIPT, asking, base64_part, mime
+
+FOLDER = "terraform/modules/references"
+GZIPPED = base64_part(gzip.compress(asking("a secret=s").encode()), "application/x-gzip")
+
+
+@pytest.fixture
+def submodule(tofu):
+    return tofu(FOLDER, with_aws=False)
+
+
+@pytest.mark.parametrize("region", [None, "eu-west-1", "cn-north-1", "us-isob-east-1"])
+def test_the_policy_is_that_of_inspect(submodule, region):
+    user_data = ACCEPTED["references_by_name"].content
+    submodule.set(user_data=user_data, region=region)
+    submodule.apply()
+    expected = ec2secrets.inspect(user_data, region=region).iam_policy
+    assert json.loads(submodule.output("iam_policy")) == json.loads(expected)
+
+
+def test_no_reference_gives_no_policy(submodule):
+    submodule.set(user_data=SCRIPT)
+    submodule.apply()
+    assert json.loads(submodule.run("output", "-json")).keys() == {"lines", "statements"}
+
+
+def test_an_error_names_the_part_of_a_list(submodule):
+    submodule.set(user_data=[SCRIPT, asking("a")])
+    assert "line 3 of user_data[1] needs exactly one" in submodule.run("plan", status=1)
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [GZIPPED, base64_part(mime(base64_part(asking("a secret=s").encode())).encode())],
+    ids=["gzipped", "encoded twice"],
+)
+def test_a_part_that_cannot_be_searched_is_a_warning(submodule, hidden):
+    submodule.set(user_data=mime(hidden))
+    assert "Terraform cannot see references in it" in " ".join(submodule.run("plan").split())
