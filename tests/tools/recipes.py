@@ -1,0 +1,58 @@
+"""The recipes of docs/tools.md, and what must be true of a node that boots from one."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from fnmatch import fnmatchcase
+
+from tests.boot.checks import assert_clean
+from tests.sandbox import REPOSITORY
+
+API_KEY = "the-agent's-key"  # not the canary, because the recipes copy it to disk
+
+
+def blocks(title, language):
+    page = (REPOSITORY / "docs/tools.md").read_text(encoding="utf-8")
+    section = page.split(f"\n## {title}\n")[1].split("\n## ")[0]
+    return re.findall(rf"^```{language}\n(.*?)^```", section, re.MULTILINE | re.DOTALL)
+
+
+def store_api_key(aws):
+    return aws.put_text("secretsmanager", "prod/agent", json.dumps({"api_key": API_KEY}))
+
+
+def publish_in(folder, aws):
+    """Run the page's commands, which leave stub, policy.json and patch.yaml in the folder."""
+    (commands,) = blocks("Karpenter", "sh")
+    script = f'ec2secrets() {{ "{sys.executable}" -m ec2secrets "$@"; }}\n{commands}'
+    environment = {"AWS_ENDPOINT_URL": aws.url, "PYTHONPATH": str(REPOSITORY / "datasource")}
+    subprocess.run(["sh", "-ec", script], cwd=folder, env=os.environ | environment, check=True)
+
+
+def boot(launch, user_data, policies, check=assert_clean):
+    """Boot cleanly, having read only what the policies allow. Returns the machine."""
+    machine = launch(user_data)
+    result = machine.boot()
+    check(result)
+    assert result.report["state"] == "delivered"
+
+    aws = machine.cloud.aws
+    patterns = [pattern for policy in policies for pattern in _readable(policy)]
+    node_calls = [call for call in aws.calls if call.access_key.startswith("ASIA")]
+    assert {call.operation for call in node_calls} == {"GetSecretValue"}
+    for call in node_calls:
+        arn = aws.admin("secretsmanager", "DescribeSecret", SecretId=call.name)["ARN"]
+        assert any(fnmatchcase(arn, pattern) for pattern in patterns), (arn, patterns)
+    return machine
+
+
+def _readable(policy):
+    for statement in policy["Statement"]:
+        if "secretsmanager:GetSecretValue" in _as_list(statement["Action"]):
+            yield from _as_list(statement["Resource"])
+
+
+def _as_list(value):
+    return value if isinstance(value, list) else [value]
