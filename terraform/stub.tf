@@ -27,15 +27,20 @@ locals {
   parts        = concat(local.public_parts, [local.boothook])
 
   # Karpenter keeps no header but Content-Type, so text goes unencoded. The node repairs it.
-  boundary = substr(sha256(jsonencode(local.parts)), 0, 32)
-  framed_parts = [
+  entities = [
     for part in local.parts : join("", [
-      "--${local.boundary}\n",
       "Content-Type: ${part.content_type}",
       startswith(part.content_type, "text/") ? "; charset=\"utf-8\"" : "",
       "\n\n${part.content}",
-      endswith(part.content, "\r") ? "\r\n" : "\n", # the boundary owns one line end
     ])
+  ]
+
+  # A change in how the boundary is made would give every user a new launch template version.
+  public_entities = slice(local.entities, 0, length(local.public_parts))
+  boundary        = substr(sha256(jsonencode([local.public_entities, local.boothook.content])), 0, 32)
+  framed_parts = [
+    for entity in local.entities :
+    "--${local.boundary}\n${entity}${endswith(entity, "\r") ? "\r\n" : "\n"}" # the boundary owns one line end
   ]
   multipart = {
     content_type = "multipart/mixed; boundary=\"${local.boundary}\""
