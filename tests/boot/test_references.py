@@ -163,6 +163,6 @@ def test_a_released_node_refuses_a_stub_with_references(launch, aws):
 
 def test_an_include_that_fails_is_not_fetched_again_unseen(launch):
     machine = launch(b"#include\nfile:///opt/absent\n", "bookworm")
-    boot = machine.boot()
+    boot = machine.boot(wrapper="strace -o /root/trace -P /opt/absent -e trace=openat")
     assert boot.status == "error"
-    assert boot.log.count("Reading from /opt/absent") == 1
+    assert machine.read("/root/trace").count("openat(") == 1

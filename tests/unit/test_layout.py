@@ -56,9 +56,13 @@ def test_only_the_datasource_and_the_image_checks_import_cloud_init():
     assert importers("cloudinit") == ["DataSourceEc2Secrets.py", "cli/image.py"]
 
 
-@pytest.mark.parametrize("library", ["argparse", "signal"])
-def test_only_the_commands_parse_arguments_or_handle_signals(library):
-    assert {source.split("/")[0] for source in importers(library)} == {"cli"}
+def test_only_the_commands_parse_arguments():
+    assert {source.split("/")[0] for source in importers("argparse")} == {"cli"}
+
+
+def test_only_a_command_handles_signals():
+    """The network stage only takes note of one, and passes it on to cloud-init."""
+    assert importers("signal") == ["cli/publish.py", "node/stage.py"]
 
 
 def test_only_the_commands_print():

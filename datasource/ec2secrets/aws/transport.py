@@ -140,11 +140,12 @@ class Transport:
 
     def _explain(self, error: Exception) -> Failure:
         for cause in _causes(error):
-            if isinstance(cause, ssl.SSLCertVerificationError):
+            if hasattr(cause, "verify_code") and isinstance(cause, ssl.SSLCertVerificationError):
                 if cause.verify_code in _CLOCK_VERIFY_CODES:
                     return refusals.clock_error(f"{self._name}'s TLS {cause.verify_message}")
                 return self._untrusted_error(cause.verify_message)
-            if type(cause).__name__ == "CertificateError":  # its module differs between versions
+            # urllib3's own check of the name raises this, from a module that varies by version.
+            if type(cause).__name__ in ("CertificateError", "SSLCertVerificationError"):
                 return self._untrusted_error("host name mismatch")
             if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(cause)):
                 return self.no_answer_error(f"the proxy answered HTTP {tunnel[1]}")

@@ -12,8 +12,10 @@ import fcntl
 import json
 import logging
 import os
+import signal
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import FrameType
+from typing import Any
 
 from .. import files, report
 from ..errors import Failure
@@ -38,13 +40,6 @@ LATE_CAUSES = (_KILLED.cause, _STUB_RAN.cause)  # found after cloud-init was giv
 _LOCK, _READ, _RAN = "stage", "user-data-read", "stub-ran"
 
 
-class _Ending(NamedTuple):
-    """What cloud-init has recorded of the network stage's end."""
-
-    time: float | None
-    signals: int  # recent releases catch SIGTERM, list it among the errors, and go on
-
-
 def clear() -> None:
     """Someone may run the stage by hand, a second time in one boot."""
     for name in (_LOCK, _READ, _RAN):
@@ -55,15 +50,26 @@ def clear() -> None:
 def begin() -> None:
     _failed(Report(), _UNFINISHED).write()
     lock = _beside_report(_LOCK)
-    # With no local stage, cloud-init's status still holds the last boot's ending.
-    files.replace(lock, json.dumps(_ending()).encode(), mode=0o644, sync=False)
+    # With no local stage, cloud-init's status holds the time at which the last boot's ended.
+    files.replace(lock, _end_time(), mode=0o644, sync=False)
     fcntl.flock(os.open(lock, os.O_RDONLY), fcntl.LOCK_EX)  # left open until the process ends
 
 
 def note_user_data_read() -> None:
+    """Recent cloud-init catches SIGTERM and records a clean end, so that takes this note back."""
+    if not _beside_report(_LOCK).exists():
+        return
     with contextlib.suppress(OSError):
-        if _beside_report(_LOCK).exists():
-            _beside_report(_READ).touch()
+        _beside_report(_READ).touch()
+    cloud_inits_handler = signal.getsignal(signal.SIGTERM)
+
+    def on_termination(number: int, frame: FrameType | None) -> None:
+        if _cloud_init_status().get("stage") == "init":  # one process may run the later stages too
+            _beside_report(_READ).unlink(missing_ok=True)
+        cloud_inits_handler(number, frame)  # type: ignore[operator,misc]
+
+    if callable(cloud_inits_handler):
+        signal.signal(signal.SIGTERM, on_termination)
 
 
 def current_report() -> Report:
@@ -102,11 +108,9 @@ def _was_killed() -> bool:
     if not lock.exists() or not _cloud_init_status():
         return False
     is_alive = _is_held(lock)  # asked first, because the stage may end at any moment
-    before = _Ending(*json.loads(lock.read_bytes()))
-    now = _ending()
-    if now.time == before.time:
+    if _end_time() == lock.read_bytes():
         return not is_alive
-    return now.signals > before.signals or not _beside_report(_READ).exists()
+    return not _beside_report(_READ).exists()
 
 
 def _is_held(lock: Path) -> bool:
@@ -135,10 +139,8 @@ def _cloud_init_status() -> dict[str, Any]:
         return {}
 
 
-def _ending() -> _Ending:
-    stage = _cloud_init_status().get("init", {})
-    exits = [error for error in stage.get("errors", []) if error.startswith("sys.exit(")]
-    return _Ending(stage.get("finished"), len(exits))
+def _end_time() -> bytes:
+    return repr(_cloud_init_status().get("init", {}).get("finished")).encode()
 
 
 def _failed(found: Report, failure: Failure) -> Report:
