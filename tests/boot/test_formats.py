@@ -25,7 +25,13 @@ SHELL = "text/x-shellscript"
 oldest_and_newest = pytest.mark.parametrize("release", ["bullseye", "forky"])
 
 
-@pytest.mark.parametrize("again", [bytes, gzip.compress], ids=["plain", "gzipped-twice"])
+@pytest.mark.parametrize(
+    "again",
+    [
+        pytest.param(bytes, id="plain"),
+        pytest.param(gzip.compress, id="gzipped-twice", marks=pytest.mark.matrix),
+    ],
+)
 @pytest.mark.parametrize("name", FORMATS)
 def test_format(launch, aws, name, again):
     payload, expected = FORMATS[name]

@@ -13,7 +13,9 @@ STATE = "/var/lib/cloud/instance/ec2secrets"
 
 
 @pytest.mark.parametrize("moment", ["fault", "after"], ids=["before", "after"])
-@pytest.mark.parametrize("number", range(4))
+@pytest.mark.parametrize(
+    "number", [1, 2, *(pytest.param(n, marks=pytest.mark.matrix) for n in (0, 3))]
+)
 def test_at_each_call(launch, aws, number, moment):
     machine = launch(samples.capa(aws, TWO_CHUNKS), "bookworm")
     count, dead = itertools.count(), []
