@@ -46,6 +46,9 @@ def _parser() -> argparse.ArgumentParser:
 
     delete = command("delete", "remove the chunks that a stub points to")
 
+    nodeadm = command("nodeadm", "steps for EKS's nodeadm, which the role and its drop-ins run")
+    nodeadm.add_argument("step", choices=("check-units", "configure"))
+
     for reader in (inspect, delete):
         reader.add_argument("stub", metavar="STUB", help="plain, gzip or base64; - is stdin")
     for caller in (publish, delete):

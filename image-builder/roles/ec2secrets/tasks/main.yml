@@ -21,27 +21,12 @@
 - name: Look for EKS's nodeadm
   ansible.builtin.stat:
     path: "{{ item }}/systemd/system/nodeadm-run.service"
-  loop: [/etc, /usr/lib]
+  loop: [/etc, /usr/local/lib, /usr/lib, /lib]
   register: ec2secrets_nodeadm
 
-- name: Keep an EKS node from joining without its payload
+- name: Install nodeadm's drop-ins
+  ansible.builtin.include_tasks: nodeadm.yml
   when: ec2secrets_nodeadm.results | selectattr('stat.exists') | list | length > 0
-  block:
-    - name: Create the folder for nodeadm's drop-in
-      ansible.builtin.file:
-        path: /etc/systemd/system/nodeadm-run.service.d
-        state: directory
-        owner: root
-        group: root
-        mode: "0755"
-
-    - name: Make nodeadm depend on ec2secrets status
-      ansible.builtin.copy:
-        src: nodeadm-run.conf
-        dest: /etc/systemd/system/nodeadm-run.service.d/ec2secrets.conf
-        owner: root
-        group: root
-        mode: "0644"
 
 - name: Run ec2secrets doctor
   ansible.builtin.command: /usr/bin/ec2secrets doctor

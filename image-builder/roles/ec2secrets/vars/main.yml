@@ -11,5 +11,5 @@ ec2secrets_names: >-
     'deadline_seconds endpoint_url use_fips_endpoint use_dualstack_endpoint https_proxy ca_bundle
     secretsmanager_endpoint_url ssm_endpoint_url
     source python found package has_password names
-    shebang version probe copied compiled nodeadm'.split()
+    shebang version probe copied compiled nodeadm units'.split()
   }}
