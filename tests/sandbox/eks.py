@@ -41,7 +41,8 @@ WantedBy=multi-user.target
 # Debian's network stage has another name than Amazon's, and its stages run before sysinit.target
 # and after multi-user.target. With their default dependencies, nodeadm's units would make cycles.
 _ON_DEBIAN = "[Unit]\nDefaultDependencies=no\n"
-_BEFORE_THE_NETWORK_STAGE = "After=cloud-init-local.service\nBefore=cloud-init-network.service\n"
+# ifupdown, not networkd, brings this guest's network up.
+_BEFORE_THE_NETWORK_STAGE = "After=networking.service\nBefore=cloud-init-network.service\n"
 _KUBELET_UNIT = """[Service]
 Type=oneshot
 EnvironmentFile=/etc/eks/kubelet/environment

@@ -9,6 +9,7 @@ from tests.sandbox.samples import multipart
 from tests.sandbox.vm import Vm, metadata_url
 
 CANNOT_JOIN = "ec2secrets: this node cannot join"
+CONFIGURED_EARLY = "Finished nodeadm-config.service"  # in the journal, unless it was skipped
 SCRIPT = "text/x-shellscript"
 
 
@@ -69,6 +70,7 @@ def test_a_public_node_config_is_merged_with_the_payloads_once(vm, cloud, aws):
     public = (eks.cluster_config("public"), eks.flag_config("--from-public"))
     cloud.imds.user_data = eks.stub_with_public_configs(aws, payload, *public)
     boot(vm)
+    assert CONFIGURED_EARLY in vm.read("/root/seen/journal.log")
     ((cluster, *flags),) = kubelet_starts(vm)
     assert cluster == "https://public.example"
     assert [flag for flag in flags if "--from-" in flag] == ["--from-public", "--from-payload"]
@@ -78,6 +80,7 @@ def test_a_public_node_config_is_merged_with_the_payloads_once(vm, cloud, aws):
 def test_a_node_with_no_stub_joins(vm, cloud):
     cloud.imds.user_data = multipart((KIND, eks.cluster_config("plain")))
     console = boot(vm)
+    assert CONFIGURED_EARLY in vm.read("/root/seen/journal.log")
     assert clusters_joined(vm) == ["https://plain.example"]
     assert failed_units(vm) == []
     assert "ec2secrets: " not in console
