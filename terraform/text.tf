@@ -28,7 +28,7 @@ locals {
 
   # The top-level parts of MIME content. One that cloud-init does not type by its first line is
   # left for the node to judge, and stands here as "?".
-  mime_text     = local.whole.type == "multipart/mixed" ? replace(local.content, "\r\n", "\n") : ""
+  mime_text     = local.whole.type == "multipart/mixed" ? replace(replace(local.content, "\r\n", "\n"), "/(?m)^(--.*?)[ \\t]+$/", "$1") : ""
   mime_boundary = try(regex("(?i)^\\s*(?:.+\\n)*?.*boundary=(?:\"([^\"]+)\"|([^\\s;]+))", local.mime_text), [])
   mime_pieces   = split("\n--${join("", compact(local.mime_boundary))}\n", local.mime_text)
   mime_entities = [
@@ -37,6 +37,7 @@ locals {
   ]
   mime_bodies = [
     for entity in local.mime_entities :
+    can(regex("(?i)^(?:.+\\n)*?content-transfer-encoding: *quoted-printable", entity)) ? "?" :
     try(regex("(?i)^(?:.+\\n)*?content-type: *text/(?:plain|x-shellscript|cloud-config|cloud-boothook)\\b.*\\n(?:.+\\n)*\\n((?s).*)", entity)[0], "?")
   ]
 

@@ -17,6 +17,7 @@ JSON_NODE_CONFIG = json.dumps({"kind": "NodeConfig", "apiVersion": "node.eks.aws
 SECRET_ARN = "arn:aws:secretsmanager:us-east-2:111122223333:secret:edge"
 PARAMETER_ARN = "arn:aws:ssm:eu-west-1:111122223333:parameter/edge/key"
 SLIP = f"#cloud-config\nruncmd:\n- join {PRIVATE}\n- echo status: done\n"
+CHILD = samples.own_stub(version=2).decode().replace("exit 1", "# ec2secrets-file a secret=theirs")
 
 
 class Case(NamedTuple):
@@ -67,6 +68,22 @@ ACCEPTED = {
     "node_config_with_quoted_keys": Case(QUOTED_NODE_CONFIG, (QUOTED_NODE_CONFIG,)),
     "node_config_as_json": Case(JSON_NODE_CONFIG, (JSON_NODE_CONFIG,)),
     "script_that_quotes_a_node_config": Case(public=(f"#!/bin/sh\ncat <<E\n{NODE_CONFIG}E\n",)),
+    "yaml_with_a_tab_in_a_block": Case("#cloud-config\na: |\n  \tb\n"),
+    "yaml_with_a_hex_id": Case("#cloud-config\na: 1234e5678901234\n"),
+    "command_that_terraform_takes_for_a_boolean": Case("#cloud-config\nruncmd:\n- y\n"),
+    "space_after_a_boundary": Case(
+        mime(*[part("text/cloud-config", "#cloud-config\na: 1\n")] * 2).replace(
+            "1\n\n--EDGE\n", "1\n\n--EDGE \n"
+        )
+    ),
+    "quoted_printable_yaml": Case(
+        mime(
+            "Content-Type: text/cloud-config\nContent-Transfer-Encoding: quoted-printable\n\n"
+            "#cloud-config\na: b=\nc\n"
+        )
+    ),
+    "boothook_that_quotes_a_stub": Case(f"#cloud-boothook\n#!/bin/sh\ncat <<E\n{CHILD}E\n"),
+    "references_of_a_quoted_stub": Case(asking("a secret=mine") + f"cat <<E\n{CHILD}E\n"),
     "yaml_with_tags_and_merges": Case(
         "#cloud-config\na: &a {x: !!set {b}}\nb: &b {z: 1}\nc: {<<: [*a, *b]}\n"
     ),
@@ -119,6 +136,7 @@ ACCEPTED = {
 }
 
 REFUSED = {
+    "stub_under_a_shebang": Case(f"#!/bin/bash\n{CHILD}", error="is already a stub"),
     "empty": Case(" \n", error="CONTENT is empty"),
     "only_comments": Case(f"#cloud-config\n# {PRIVATE}\n", error="CONTENT is empty"),
     "only_comments_in_mime": Case(

@@ -149,6 +149,7 @@ def test_a_replaced_role_is_picked_up(aws, node):
         (lambda aws: samples.capa(aws, b""), "is empty"),
         (lambda aws: samples.capa(aws, samples.CANARY.encode()), "of no type"),
         (lambda aws: samples.capa(aws, samples.own_stub(version=1)), "is already a stub"),
+        (lambda aws: samples.capa(aws, b"#!/bin/sh\n" + samples.own_stub()), "is already a stub"),
     ],
 )
 def test_a_bad_payload_is_refused_and_left_in_the_store(aws, node, make, message):

@@ -260,3 +260,18 @@ def test_configure_says_that_nodeadm_is_missing(disk, calls, cli, console):
     disk.remove("/nodeadm")
     assert cli("nodeadm", "configure")[0] == 1
     assert "cannot join: cannot run nodeadm: No such file" in console.read_text()
+
+
+@pytest.mark.parametrize(
+    ("complaint", "status"), [("failed to decode node config", 1), ("Name is missing", 0)]
+)
+def test_configure_refuses_a_public_node_config_only_if_it_is_broken(
+    disk, calls, cli, console, monkeypatch, complaint, status
+):
+    program = nodeadm_units.LATE_CONFIG_COMMAND.split()[0]
+    monkeypatch.setattr(nodeadm_units, "CHECK_COMMAND", f"{program} config check")
+    nodeadm.write([CLUSTER], public=[FLAGS])
+    disk.edit("/nodeadm", "exit 0", f'[ "$1" = init ] || {{ echo {complaint} >&2; exit 1; }}')
+    assert cli("nodeadm", "configure")[0] == status
+    assert ("cannot decode a public NodeConfig" in console.read_text()) == bool(status)
+    assert ("init --skip run" in calls.read_text()) == (not status)

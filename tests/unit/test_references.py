@@ -273,7 +273,7 @@ def test_delete_does_not_judge_references(cli, aws):
 
 
 def test_the_references_of_a_quoted_stub_are_not_this_nodes(cli):
-    stub = cli("publish", "a", a=script("theirs secret=a"))[1]
+    stub = cli("publish", "a", "--public", "a", a=script("theirs secret=a"))[1]
     user_data = b"#!/bin/sh\ncat <<END\n" + stub + b"END\n" + script("ours secret=b")
     assert [reference.name for reference in find(user_data)] == ["ours"]
     assert "warning" not in cli("inspect", "a", a=user_data)[2]

@@ -103,6 +103,7 @@ def test_capa_bad_field_is_named(old, new, field):
         b"#cloud-boothook\n#!/bin/sh\ncat <<END\n" + OWN + b"END\n",
         b"#cloud-config\nwrite_files:\n- content: |\n" + indented(OWN),
         b"## template: jinja\n#!/bin/sh\ncat <<END\n" + OWN + b"END\n",
+        b'#part-handler\nstub = """\n' + OWN + b'"""\n',
         b'#!/usr/bin/python3\nstub = """\n' + OWN + b'"""\n',
     ],
     ids=[
@@ -110,7 +111,13 @@ def test_capa_bad_field_is_named(old, new, field):
         *("our line in a script", "CAPA's lines as comments", "a fetch script of one's own"),
         *("broken MIME", "gzip over the limit", "heredoc", "indented heredoc"),
         *("heredoc in a string", "base64 in a heredoc"),
-        *("heredoc in a boothook", "write_files", "heredoc in a template", "Python string"),
+        *(
+            "heredoc in a boothook",
+            "write_files",
+            "heredoc in a template",
+            "part handler",
+            "Python string",
+        ),
     ],
 )
 def test_ordinary_user_data_is_left_alone(user_data):

@@ -47,6 +47,8 @@ def _configure_from_the_payload() -> None:
             "says what nodeadm missed",
         )
     try:
+        if nodeadm.public_config_mark().exists():
+            _refuse_a_broken_public_config()
         status = subprocess.run(nodeadm_units.LATE_CONFIG_COMMAND.split()).returncode
     except OSError as error:
         raise Failure(f"cannot run nodeadm: {error.strerror}", "Use the EKS AMI") from None
@@ -54,4 +56,14 @@ def _configure_from_the_payload() -> None:
         raise Failure(
             "nodeadm could not configure the node from the payload's NodeConfig",
             "Read its error with `journalctl -u nodeadm-run`",
+        )
+
+
+def _refuse_a_broken_public_config() -> None:
+    """Given a second source, nodeadm would pass over it, and join without its taints or labels."""
+    checked = subprocess.run(nodeadm_units.CHECK_COMMAND.split(), capture_output=True)
+    if b"failed to decode node config" in checked.stdout + checked.stderr:
+        raise Failure(
+            "nodeadm cannot decode a public NodeConfig",
+            "Read its error with `journalctl -u nodeadm-config`",
         )

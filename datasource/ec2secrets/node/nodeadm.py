@@ -7,7 +7,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from .. import files
+from .. import files, report
 from ..errors import Failure
 from ..report import log_and_console
 from ..userdata.parts import NODE_CONFIG, Part
@@ -18,6 +18,11 @@ FOLDER = Path("/etc/eks/nodeadm.d")
 def written() -> list[Path]:
     """The files that hold the payload's NodeConfigs."""
     return list(FOLDER.glob("ec2secrets-[0-9][0-9][0-9].yaml"))
+
+
+def public_config_mark() -> Path:
+    """It exists on a boot whose stub stands beside a public NodeConfig."""
+    return report.PATH.with_name("public-node-config")
 
 
 def clear() -> None:
@@ -34,6 +39,9 @@ def write(payload: Sequence[Part], public: Sequence[Part] = ()) -> None:
         with files.named_errors(FOLDER):
             FOLDER.mkdir(parents=True, exist_ok=True)
         files.replace(FOLDER / f"ec2secrets-{number:03d}.yaml", part.body, sync=False)
+    if any(part.kind == NODE_CONFIG for part in public):
+        report.make_folder()
+        files.replace(public_config_mark(), mode=0o644, sync=False)
     if _names_a_cluster(payload) and not _names_a_cluster(public):
         with contextlib.suppress(Failure, OSError):  # an unreadable unit must not fail delivery
             _warn_if_unable_to_join([*public, *payload])

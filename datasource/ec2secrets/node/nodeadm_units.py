@@ -29,7 +29,7 @@ _AMI_COMMANDS = {
 
 # The commands in our three drop-ins.
 _GATE = "/usr/bin/ec2secrets status --strict"
-_SKIP = f"{_NODEADM} config check {_PUBLIC}"
+CHECK_COMMAND = f"{_NODEADM} config check {_PUBLIC}"
 _CONFIGURE = "/usr/bin/ec2secrets nodeadm configure"
 
 
@@ -81,7 +81,9 @@ def check() -> str:
 
 def _payload_drop_ins() -> tuple[bool, bool]:
     """Whether each of the two is in effect."""
-    return _SKIP in _values(CONFIG, "ExecCondition"), _CONFIGURE in _values(RUN, "ExecStartPre")
+    return CHECK_COMMAND in _values(CONFIG, "ExecCondition"), _CONFIGURE in _values(
+        RUN, "ExecStartPre"
+    )
 
 
 def _files(unit: str) -> list[Path]:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import yaml
 
 from ..errors import Failure
-from ..stubs.references import Reference
+from ..stubs.references import Reference, without_quoted_stubs
 from ..userdata import parts
 from ..userdata.parts import Part
 
@@ -42,9 +42,7 @@ def overlooked_references(members: Sequence[Part], found: Sequence[Reference]) -
     """Warn of text that looks like a reference, but that a node does not take for one."""
     names = {reference.name.encode() for reference in found}
     for part in members:
-        if b"# ec2secrets-stub " in part.body:  # it quotes a stub, whose references are not its own
-            continue
-        for match in _LIKE_A_REFERENCE.finditer(part.body):
+        for match in _LIKE_A_REFERENCE.finditer(without_quoted_stubs(part.body)):
             if match[1] not in names:
                 yield (
                     f"line {part.line_at(match.start())} of {part.where} looks like a reference, "

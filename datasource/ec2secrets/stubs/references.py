@@ -15,15 +15,10 @@ from ..aws.partitions import REGION
 from ..aws.stores import STORES, Store
 from ..errors import Failure
 from ..userdata.parts import Part
+from . import scripts
 
 _START = "# ec2secrets-file"
-_LINE = re.compile(
-    rb"""(?<![^\r\n])                       # YAML ends a line at a CR too
-         (?: [ \t]* \#\ ec2secrets-file ([^\r\n]*)
-           | (?<!\A\#cloud-boothook\n\#!/bin/sh\n)  # not a stub, but text that quotes one
-             [ \t]* \#\ ec2secrets-stub\ .* (?:\n[ \t]* \#\ ec2secrets-file\ .*)+ )""",
-    re.VERBOSE,
-)
+_LINE = re.compile(rb"(?<![^\r\n])[ \t]*# ec2secrets-file([^\r\n]*)")  # YAML ends lines at CR too
 _FILE_NAME = re.compile(r"(?!\.)[A-Za-z0-9._-]{1,255}")
 _STORES_BY_FIELD = {store.noun: store for store in STORES.values()}
 _FIELDS = (*_STORES_BY_FIELD, "key", "stage")
@@ -67,8 +62,8 @@ def find(parts: Iterable[Part]) -> list[Reference]:
             raise Failure(f"{part.where} has a reference, but is UTF-16 text", "Save it as UTF-8")
         if _START.encode() not in part.body:
             continue
-        for match in _LINE.finditer(part.body):
-            if match[1] is None or match[1] in seen_lines:
+        for match in _LINE.finditer(without_quoted_stubs(part.body)):
+            if match[1] in seen_lines:
                 continue
             seen_lines.add(match[1])
             try:
@@ -84,6 +79,14 @@ def find(parts: Iterable[Part]) -> list[Reference]:
                     "Take several values from one file in your script",
                 )
     return list(found.values())
+
+
+def without_quoted_stubs(text: bytes) -> bytes:
+    """A stub that a part quotes is for another machine, and so are its references."""
+    for start, end in scripts.documents_in(text):
+        if text.find(b"# ec2secrets-stub {", start, end) >= 0:
+            text = text[:start] + b" " * (end - start) + text[end:]
+    return text
 
 
 def _parse(rest_of_line: bytes) -> Reference:

@@ -23,11 +23,18 @@ locals {
   ]
   searched = flatten([for n, item in local.texts : concat([item], local.decoded[n])])
 
+  # A stub that a script or cloud-config quotes is for another machine, and so are its references.
+  quoted_stub = "\\n[ \\t]*MIME-Version: 1.0\\s+Content-Type: multipart/mixed; boundary=\"[0-9a-f]{32}\"(?s:.*?)--[0-9a-f]{32}--"
+  own_texts = [
+    for item in local.searched :
+    length(regexall(local.mime_start, item.text)) > 0 ? item.text : replace(item.text, "/${local.quoted_stub}/", "")
+  ]
+
   # `rest` is what follows the marker.
   marker = "# ec2secrets-file"
   found = jsondecode(nonsensitive(sensitive(jsonencode(flatten([
-    for n, item in local.searched : [
-      for match in distinct(regexall("(?m)^([ \\t]*${local.marker}(.*))", item.text)) :
+    for n, text in local.own_texts : [
+      for match in distinct(regexall("(?m)^([ \\t]*${local.marker}(.*))", text)) :
       { text_number = n, line = match[0], rest = match[1] }
     ]
   ])))))
@@ -53,5 +60,15 @@ check "packed_parts" {
   assert {
     condition     = !local.has_packed_part
     error_message = "A MIME part is gzipped, or encoded twice. Terraform cannot see references in it, so the policy leaves them out. If it has any, give that part as plain text."
+  }
+}
+
+check "overlooked_references" {
+  assert {
+    condition = nonsensitive(sensitive(alltrue([
+      for text in local.own_texts :
+      length(regexall("ec2secrets-file +[\\w.-]+ .*?(?:secret|parameter)=", replace(text, "/(?m)^[ \\t]*${local.marker}.*/", ""))) == 0
+    ])))
+    error_message = "Some text looks like a reference, but the policy leaves it out, because its line does not begin with `# ec2secrets-file`. If it is one, repeat it on a line of its own."
   }
 }

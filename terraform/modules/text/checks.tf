@@ -20,8 +20,14 @@ locals {
     "<<\\s*:",                        # a merge key
     "(?:~|\\b(?i:null)) *:",          # a null key
     "\\\\/",                          # an escaped slash
+    "\\n +\\t",                       # a tab that begins a block of text
+    "(?m:^%YAML|^ *\\?)",             # a directive, or an explicit key
+    "\\d[eE][+-]?\\d{4}",             # a hex id that looks like a huge number
     "(?i:\\.nan\\b|0x[0-9a-f_]{16})", # a number that Terraform cannot hold
   ])
+
+  # Terraform reads a bare y or n as a boolean, and cloud-init as a string.
+  has_y_or_n = [for text in local.yaml_texts : length(regexall("(?m)[-,\\[] *[yYnN] *(?:[,\\]]|$)", text)) > 0]
 
   # Only a mapping has keys, only a list can be concatenated, and only a string equals its string.
   command_flaws = [
@@ -31,11 +37,14 @@ locals {
         [
           for place, command in try(concat(document[name], []), []) :
           "has a ${name} entry (number ${place + 1}) that is neither a string nor a list. Put it in quotes."
-          if !can(concat(command, [])) && !try(command == tostring(command), false)
+          if !can(concat(command, [])) && !try(command == tostring(command), false) && !local.has_y_or_n[n]
         ],
       ] if local.types[n] == "text/cloud-config" && can(document[name])
     ])
   ]
+
+  # A stub's boothook, or a whole stub with only comments above it. Further down, it may be quoted.
+  stub_at_the_start = "^(?:#cloud-boothook\\n(?:#.*\\n)*|(?:#.*\\n|\\n)+MIME-Version:(?s:.*)\\n)# ec2secrets-stub[ \\t]+\\{"
 
   all_flaws = [
     for n, text in local.repaired : concat(
@@ -49,7 +58,7 @@ locals {
         length(regexall("^\\s*[^\\n]*\\r[^\\n]", text)) > 0
         ? "has lines that end in a lone CR. Save it with LF or CRLF." : "",
 
-        local.types[n] == "text/cloud-boothook" && length(regexall("(?m)^[ \\t]*# ec2secrets-stub[ \\t]+\\{", text)) > 0
+        length(regexall(local.stub_at_the_start, text)) > 0 && local.types[n] != "multipart/mixed"
         ? "is already a stub. Give the real user-data." : "",
 
         local.types[n] == "text/jinja2" && length(regexall("(?i)^.*\\n\\s*(${local.markers}|\\{)", text)) == 0
