@@ -48,9 +48,8 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
         if replacement is None:
             self._may_have_missed_user_data = False
         if include_errors and report.state != "failed":
-            raise include_errors[
-                0
-            ]  # as on stock. A second try could bring parts that we never saw.
+            # The stage fails, as on stock. A second try could bring parts that we never saw.
+            raise include_errors[0]
 
     def activate(self, cfg: dict[str, Any], is_new_instance: bool) -> None:
         super().activate(cfg, is_new_instance)
