@@ -27,7 +27,7 @@ def test_capa_stub(cli, aws, wrap):
         {
             "Effect": "Allow",
             "Action": ["ssm:GetParameter", "ssm:DeleteParameter"],
-            "Resource": [base + "?", base + "??"],
+            "Resource": [f"{base}{number}" for number in range(12)],
         }
     ]
 
@@ -45,10 +45,12 @@ def test_policy_for_a_kept_payload_with_a_key(key, resource, alias):
     target = Pointer("secretsmanager", "us-east-1", "p", 1, keep=True, kms_key=key)
     read, decrypt = policy.for_node(target)["Statement"]
     assert read["Action"] == ["secretsmanager:GetSecretValue"]
-    assert read["Resource"] == ["arn:aws:secretsmanager:us-east-1:*:secret:p-?-??????"]
+    assert read["Resource"] == ["arn:aws:secretsmanager:us-east-1:*:secret:p-0-??????"]
     assert (decrypt["Action"], decrypt["Resource"]) == (["kms:Decrypt"], [resource])
-    condition = alias and {"ForAnyValue:StringEquals": {"kms:ResourceAliases": alias}}
-    assert decrypt.get("Condition") == condition
+    condition = {"StringEquals": {"kms:ViaService": "secretsmanager.us-east-1.amazonaws.com"}}
+    if alias:
+        condition["ForAnyValue:StringEquals"] = {"kms:ResourceAliases": alias}
+    assert decrypt["Condition"] == condition
 
 
 def test_ordinary_user_data_is_explained_and_not_printed(cli):

@@ -64,7 +64,8 @@ def test_a_program_that_uses_the_released_modules(aws, node, tmp_path):
         assert done.stderr == ""
         printed.append(done.stdout)
     assert "delivered" in printed[0]
-    assert printed[1] == printed[0]
+    # The release's policy had ? for a chunk's number, which let other names in.
+    assert printed[1] == printed[0].replace("released-?-", "released-0-")
 
 
 @pytest.mark.parametrize("name", COMMANDS)
