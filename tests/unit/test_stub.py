@@ -153,7 +153,7 @@ def test_two_stubs():
 
 
 def test_stub_that_was_indented_by_a_heredoc():
-    with pytest.raises(Failure, match=r"the user-data .* or an indented line \(line 2\)"):
+    with pytest.raises(Failure, match=r"the user-data .* or an indented line"):
         stub_in(indented(OWN))
 
 

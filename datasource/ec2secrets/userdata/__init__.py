@@ -1,1 +1,1 @@
-"""User-data as a list of parts: reading it, repairing it, and writing it again."""
+"""Read user-data as a list of parts, repair it, and write it again. This touches no file."""

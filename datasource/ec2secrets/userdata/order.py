@@ -21,7 +21,7 @@ _Rank = tuple[str, int, str]
 
 
 def folder_of(part: Part) -> str | None:
-    """The folder that a script is run from, or None if the part is no script."""
+    """Return the folder that a script is run from, or None if the part is no script."""
     if part.kind == JINJA:
         is_config = re.match(rb".*\n\s*#cloud-(?:config|boothook)", part.body)
         return None if is_config else "instance"
@@ -29,7 +29,7 @@ def folder_of(part: Part) -> str | None:
 
 
 def saved_name(part: Part, number: int) -> str:
-    """The name under which cloud-init saves this script, as part `number` of the user-data."""
+    """Return the name under which cloud-init saves a script that is part `number` of all."""
     if not part.filename:
         return f"part-{number:03d}"
     name = os.path.basename(part.filename) if part.kind in SHARED_SCRIPTS else part.filename
@@ -37,12 +37,13 @@ def saved_name(part: Part, number: int) -> str:
 
 
 def renamed(part: Part, name: str) -> Part:
+    """Return a copy of a part that cloud-init will save under `name`."""
     named = part.with_header("Content-Disposition", f'attachment; filename="{name}"')
     return named._replace(filename=name)
 
 
 def arranged(before: Sequence[Part], payload: Sequence[Part], after: Sequence[Part]) -> list[Part]:
-    """All the parts in one list. A script is renamed only if it would be lost or out of order."""
+    """Join the parts in one list, and rename each script that would be lost or out of order."""
     everything = [*before, *payload, *after]
     ranks = _ranks(before, payload, after)
     # Parts that an #include brings take numbers that cannot be known here.
@@ -68,15 +69,24 @@ def arranged(before: Sequence[Part], payload: Sequence[Part], after: Sequence[Pa
                 last_kept = previous = name
                 if not may_clash:
                     continue
-            # A parenthesis sorts first, so this name comes straight after the last one kept.
-            own_name = "" if name == last_kept else name[:100]
-            previous = f"{last_kept[:140]}({count:04d}){own_name}"
+            previous = _name_just_after(last_kept, count, name)
             everything[index] = renamed(part, previous)
     return everything
 
 
+def _name_just_after(last_kept: str, count: int, name: str) -> str:
+    """Make a name that sorts straight after `last_kept`, for script number `count` of its folder.
+
+    If the third script is `disk.sh` and must follow `join.sh`, it becomes `join.sh(0003)disk.sh`.
+    Of the characters that cloud-init keeps in a name, an opening parenthesis sorts first.
+    Both names are cut short so that the whole fits in the 255 bytes that a file's name may have.
+    """
+    own_name = "" if name == last_kept else name[:100]
+    return f"{last_kept[:140]}({count:04d}){own_name}"
+
+
 def _ranks(before: Sequence[Part], payload: Sequence[Part], after: Sequence[Part]) -> list[_Rank]:
-    """A sort key for each part: the name that it has on stock, without the other side's parts.
+    """Give each part a sort key: the name that it has on stock, without the other side's parts.
 
     Numbered names from both sides stand together, with the payload's where the stub stood.
     """
@@ -93,9 +103,11 @@ def _ranks(before: Sequence[Part], payload: Sequence[Part], after: Sequence[Part
 
 
 def _rank(name: str, side: int) -> _Rank:
+    """Make one sort key. `side` is 0 before the stub, 1 in the payload, and 2 after the stub."""
     return ("part-0", side, name) if _NUMBERED.match(name) else (name, 0, "")
 
 
 def may_have_runcmd(parts: Sequence[Part]) -> bool:
+    """Tell whether any part could set `runcmd`. It errs towards yes."""
     configs = [part for part in parts if part.kind != SCRIPT]
     return any(part.kind in EXPANDING or b"runcmd" in part.body for part in configs)

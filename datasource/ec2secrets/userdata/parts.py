@@ -46,6 +46,8 @@ _NOT_A_COMMENT = re.compile(rb"(?:^|[\r\n])[ \t]*[^#\s]")
 
 
 class Part(NamedTuple):
+    """A script, a cloud-config or any other single thing that cloud-init is given."""
+
     where: str  # for messages: "part 2.1 of the payload"
     kind: str  # the media type, or "" if nothing tells it
     body: bytes  # decoded and repaired
@@ -57,27 +59,32 @@ class Part(NamedTuple):
     flaw: str = ""  # why it cannot be read: the rest of a sentence that begins with `where`
 
     def __repr__(self) -> str:
+        """Show the part's name and type, and none of its text."""
         return f"<{self.where}: {self.kind or 'no type'}>"
 
     def without_header(self, name: str) -> Part:
+        """Return a copy with no header of this name."""
         kept = [header for header in self.headers if header[0].lower() != name.lower()]
         return self._replace(headers=tuple(kept))
 
     def with_header(self, name: str, value: str) -> Part:
+        """Return a copy in which this header replaces any of its name."""
         return self._replace(headers=(*self.without_header(name).headers, (name, value)))
 
     def line_at(self, offset: int) -> int:
+        """Return the number of the line at `offset` in the body, as its author would count it."""
         return self.first_line + self.body.count(b"\n", 0, offset)
 
 
 def sniff(body: bytes) -> str:
-    """The type that a text gives itself."""
+    """Return the type that a text gives itself, or "" if it gives none."""
     if marker := MARKER.match(body):
         return MARKERS[marker[0].lower()]
     return NODE_CONFIG if _is_node_config(body) else ""
 
 
 def _is_node_config(body: bytes) -> bool:
+    """Tell whether a text is YAML or JSON with nodeadm's `apiVersion`."""
     if b"node.eks.aws" not in body or _MARKED_LINE.search(body):  # a script may quote one
         return False
     if _NODE_CONFIG_LINE.search(body):
@@ -93,6 +100,11 @@ def _is_node_config(body: bytes) -> bool:
         return False
 
 
+def without_crlf(text: bytes) -> bytes:
+    """Turn CRLF into LF. The first line decides whether to, as in cloud-init's own scripts."""
+    return text.replace(b"\r\n", b"\n") if re.match(rb"[^\n]*\r\n", text) else text
+
+
 def runnable(parts: Sequence[Part]) -> list[Part]:
     """Drop empty parts, and refuse any that cloud-init would skip or misread."""
     has_handler = may_have_handler(parts)
@@ -104,14 +116,17 @@ def runnable(parts: Sequence[Part]) -> list[Part]:
 
 
 def may_have_handler(parts: Sequence[Part]) -> bool:
+    """Tell whether there is a part handler, or an #include or archive that could bring one."""
     return any(part.kind == PART_HANDLER or part.kind in EXPANDING for part in parts)
 
 
 def only_comments(text: bytes) -> bool:
+    """Tell whether every line is blank or begins with #."""
     return not _NOT_A_COMMENT.search(text)
 
 
 def _is_empty(part: Part, has_handler: bool) -> bool:
+    """Tell whether a part has nothing to run. A part handler may want even an empty one."""
     if part.flaw or (has_handler and part.kind not in KNOWN):
         return False
     if part.kind == CLOUD_CONFIG:  # of which cloud-init would warn
@@ -120,6 +135,7 @@ def _is_empty(part: Part, has_handler: bool) -> bool:
 
 
 def flaw_in(part: Part, has_handler: bool = False) -> str:
+    """Say why cloud-init cannot run a part, in words that follow its name. Empty if it can."""
     if part.flaw:
         return part.flaw
     if part.kind not in KNOWN and (part.kind or has_handler):  # it is a part handler's to judge

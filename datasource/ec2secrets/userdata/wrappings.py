@@ -1,4 +1,4 @@
-"""What user-data may come wrapped in: gzip, base64, and the headers of a MIME document."""
+"""Recognise what user-data may come wrapped in: gzip, base64, and MIME's headers."""
 
 from __future__ import annotations
 
@@ -39,7 +39,10 @@ def gunzip(data: bytes, limit: int) -> bytes | None:
 
 
 def from_base64(text: bytes) -> bytes | None:
-    """The user-data that `text` is the base64 of, if it is."""
+    """Decode user-data that is in base64, once or twice over. None if `text` is not that.
+
+    Many plain words are valid base64, so the result counts only if it begins as user-data does.
+    """
     for _ in range(_BASE64_LAYERS):
         match = _BASE64.fullmatch(text)
         if not match:
@@ -56,11 +59,11 @@ def from_base64(text: bytes) -> bytes | None:
 
 
 def document_start(text: bytes) -> int | None:
-    """Where the headers begin, if `text` is a MIME document."""
+    """Find where the headers of a MIME document begin. None if `text` is no such document."""
     match = _DOCUMENT.match(text, 0, limits.MIME_HEADER_BYTES)
     return match.end() if match else None
 
 
 def stock_takes_for_mime(text: bytes) -> bool:
-    """This is the whole of cloud-init's test."""
+    """Tell whether stock cloud-init would parse `text` as MIME. This is the whole of its test."""
     return b"mime-version:" in text[:4096].lower()
