@@ -1,4 +1,4 @@
-"""The released tree, taken from git history, and what a program written against it may use."""
+"""The released trees, taken from git history, and what a program written against one may use."""
 
 from __future__ import annotations
 
@@ -11,23 +11,43 @@ from pathlib import Path
 
 from . import REPOSITORY
 
-COMMIT = "9d61868"
+COMMITS = {"0.1.0": "9d61868", "0.2.0": "d2b486c"}
+VERSIONS = tuple(COMMITS)
 SURFACE = Path(__file__).with_name("surface.py")
 
 
+def tree(version: str = "0.1.0") -> Path:
+    return _checkout(COMMITS[version])
+
+
+def package(version: str = "0.1.0") -> Path:
+    return tree(version) / "datasource/ec2secrets"
+
+
 @functools.cache
-def tree() -> Path:
+def _checkout(commit: str) -> Path:
     folder = tempfile.mkdtemp(prefix="ec2secrets-released-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     git = ["git", "-c", f"safe.directory={REPOSITORY}", "-C", REPOSITORY]
-    archive = subprocess.run([*git, "archive", COMMIT], capture_output=True)
-    assert archive.returncode == 0, f"these tests need commit {COMMIT}: git fetch --unshallow"
+    archive = subprocess.run([*git, "archive", commit], capture_output=True)
+    assert archive.returncode == 0, f"these tests need commit {commit}: git fetch --unshallow"
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return Path(folder)
 
 
-def package() -> Path:
-    return tree() / "datasource/ec2secrets"
+def changed(then, now, path: str = "") -> list[str]:
+    """Each place where the JSON value `now` differs from `then`. Any object may gain keys."""
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        then, now = dict(enumerate(then)), dict(enumerate(now))
+    if not (isinstance(then, dict) and isinstance(now, dict)):
+        return [] if then == now else [f"{path} was {then!r}, and is {now!r}"]
+    found = []
+    for key, value in then.items():
+        if key in now:
+            found += changed(value, now[key], f"{path}/{key}")
+        else:
+            found.append(f"{path}/{key} is gone")
+    return found
 
 
 def broken(then: dict, now: dict) -> list[str]:
@@ -39,5 +59,11 @@ def _still_works(then, now):
     if "parameters" not in then:
         return then == now
     old, new = then["parameters"], now.get("parameters", [])
-    added_are_optional = all(parameter["optional"] for parameter in new[len(old) :])
-    return new[: len(old)] == old and added_are_optional
+    are_kept = all(parameter in new for parameter in old)
+    are_in_place = _positional(new)[: len(_positional(old))] == _positional(old)
+    added_are_optional = all(parameter["optional"] for parameter in new if parameter not in old)
+    return are_kept and are_in_place and added_are_optional
+
+
+def _positional(parameters):
+    return [each for each in parameters if each.get("kind") not in ("KEYWORD_ONLY", "VAR_KEYWORD")]

@@ -2,9 +2,11 @@
 
 It looks up each public name that the released source defines, and prints JSON. It needs only the
 standard library, so that it also runs in a guest, where the datasource can be imported.
+The module `__all__` stands for the Python API.
 """
 
 import ast
+import dataclasses
 import importlib
 import inspect
 import json
@@ -47,7 +49,18 @@ def parameter(found):
     }
 
 
+def api():
+    """Callers only read the dataclasses, which may therefore gain fields."""
+    module = importlib.import_module("ec2secrets")
+    for name in module.__all__:
+        value = getattr(module, name)
+        yield name, {"type": "class"} if dataclasses.is_dataclass(value) else describe(value)
+
+
 def surface(package, module_name):
+    if module_name == "__all__":
+        yield from api()
+        return
     module = importlib.import_module(f"ec2secrets.{module_name}".removesuffix(".__init__"))
     yield module_name, {"type": "module"}
     source = Path(package, module_name.replace(".", "/") + ".py").read_text()

@@ -1,4 +1,4 @@
-"""Usage: released_program.py STORE_URL METADATA_URL. It is written against the release: keep it so.
+"""Usage: released_program.py STORE_URL METADATA_URL. It is written against 0.1.0: keep it so.
 
 It publishes and delivers through the modules, and prints what it sees on the way.
 """

@@ -1,20 +1,26 @@
-"""A program written against the release keeps working. tests/boot has the datasource's names."""
+"""A program written against a release keeps working. Additions pass, and so do reworded messages.
 
+The modules of 0.1.0 are public. From 0.2.0 on, only `ec2secrets.__all__` is.
+tests/boot has the datasource's names, and the commands that run on an image or a node.
+"""
+
+import functools
 import json
 import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
 
-from ec2secrets import settings
+import ec2secrets
 from tests.sandbox import REPOSITORY, released, samples
 
 NEEDS_CLOUD_INIT = ("DataSourceEc2", "DataSourceEc2Secrets")
-COMMANDS = ("doctor", "status", "publish", "inspect", "delete")
 ROLE_DEFAULTS = "image-builder/roles/ec2secrets/defaults/main.yml"
+each_release = pytest.mark.parametrize("version", released.VERSIONS)
 
 
 def python(tree, *arguments, **options):
@@ -27,15 +33,25 @@ def command(tree, *arguments, **options):
     return python(tree, "-m", "ec2secrets", *arguments, **options)
 
 
+def surfaces(version, *modules):
+    """What surface.py prints for a release, and for today's code."""
+    arguments = [released.SURFACE, released.package(version), *modules]
+    trees = (released.tree(version), REPOSITORY)
+    return [json.loads(python(tree, *arguments, check=True).stdout) for tree in trees]
+
+
 def test_modules_and_their_names():
     paths = [path.relative_to(released.package()) for path in released.package().rglob("*.py")]
     names = {".".join(path.with_suffix("").parts) for path in paths}
     modules = sorted(names - {*NEEDS_CLOUD_INIT, "__main__"})
-    then, now = (
-        json.loads(python(tree, released.SURFACE, released.package(), *modules, check=True).stdout)
-        for tree in (released.tree(), REPOSITORY)
-    )
+    then, now = surfaces("0.1.0", *modules)
     assert len(then) > 200
+    assert released.broken(then, now) == []
+
+
+def test_the_apis_names_and_signatures():
+    then, now = surfaces("0.2.0", "__all__")
+    assert list(then) == ["Failure", "Inspection", "Published", "delete", "inspect", "publish"]
     assert released.broken(then, now) == []
 
 
@@ -55,8 +71,46 @@ def test_a_break_is_noticed(now):
     assert released.broken(then, now) == ["f"]
 
 
+@pytest.mark.parametrize(("kind", "broken"), [("KEYWORD_ONLY", []), ("POSITIONAL_ONLY", ["f"])])
+def test_only_a_keyword_may_be_added_in_front(kind, broken):
+    old, new = ({"name": name, "kind": kind, "optional": True} for name in "ab")
+    then, now = {"f": {"parameters": [old]}}, {"f": {"parameters": [new, old]}}
+    assert released.broken(then, now) == broken
+
+
+@pytest.mark.parametrize(
+    ("now", "changes"),
+    [
+        ({"a": [{"b": 1, "added": 2}], "added": 3}, []),
+        ({"a": [{"b": 2}]}, ["/a/0/b was 1, and is 2"]),
+        ({"a": [{}]}, ["/a/0/b is gone"]),
+        ({"a": []}, ["/a was [{'b': 1}], and is []"]),
+    ],
+)
+def test_a_changed_value_is_noticed(now, changes):
+    assert released.changed({"a": [{"b": 1}]}, now) == changes
+
+
+def test_what_the_api_returns_and_raises(aws, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", aws.url)
+    refused = [("DeleteSecret", "stuck-0"), ("DeleteSecret", "half-0"), ("CreateSecret", "half-1")]
+    aws.fault = lambda call: "AccessDeniedException" if call[:2] in refused else None
+    printed = []
+    for tree in (released.tree("0.2.0"), REPOSITORY):
+        done = python(tree, Path(__file__).with_name("released_api_program.py"))
+        assert done.stderr == ""
+        printed.append(json.loads(done.stdout))
+        assert aws.names() == ["half-0", "stuck-0"]
+        for name in aws.names():
+            aws.take("secretsmanager", name)
+    then, now = printed
+    assert then["inspection"]["references"][1]["region"] == "eu-west-1"
+    assert then["left by publish"]["after"]["cause"] == "text"
+    assert released.changed(then, now) == []
+
+
 def test_a_program_that_uses_the_released_modules(aws, node, tmp_path):
-    program = REPOSITORY / "tests/unit/released_program.py"
+    program = Path(__file__).with_name("released_program.py")
     printed = []
     for number, tree in enumerate([released.tree(), REPOSITORY]):
         (folder := tmp_path / str(number)).mkdir()
@@ -68,13 +122,25 @@ def test_a_program_that_uses_the_released_modules(aws, node, tmp_path):
     assert printed[1] == printed[0].replace("released-?-", "released-0-")
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_flags(name):
-    def flags(tree):
-        usage = command(tree, name, "--help", check=True).stdout.split("\n\n")[0]
-        return set(re.findall(r"\[(-[^\]]*)\]", " ".join(usage.split())))
+@functools.cache
+def flags(tree, name):
+    """Each flag and choice in a command's help, as "--keep", "--prefix VALUE" or "--store ssm"."""
+    text = command(tree, name, "--help", check=True).stdout
+    found = set()
+    for flag, value in re.findall(r"^  (?:-\w, )?(--[\w-]+|(?={)) ?(\S*)", text, re.MULTILINE):
+        values = value.strip("{}").split(",") if value.startswith("{") else [value and "VALUE"]
+        found.update(f"{flag} {value}".strip() for value in values)
+    return found
 
-    assert flags(released.tree()) <= flags(REPOSITORY)
+
+@each_release
+def test_commands_and_flags(version):
+    tree = released.tree(version)
+    names = re.findall(r"^    (\w+) ", command(tree, "--help", check=True).stdout, re.MULTILINE)
+    assert len(names) == {"0.1.0": 5, "0.2.0": 12}[version]
+    assert {"--keep", "--prefix VALUE", "--store ssm"} <= flags(tree, "publish")
+    gone = [(name, flag) for name in names for flag in flags(tree, name) - flags(REPOSITORY, name)]
+    assert gone == []
 
 
 @pytest.mark.parametrize(
@@ -90,54 +156,101 @@ def test_flags(name):
         ("inspect --policy script", 1),
         ("delete stub", 0),
         ("delete script", 1),
+        # Since 0.2.0
+        ("inspect --policy --region eu-west-1 reference", 0),
+        ("inspect malformed", 1),
+        ("delete", 2),
+        ("delete stub --prefix ours", 2),
+        ("delete stub --region us-east-1", 1),
+        ("delete --prefix ours --store secretsmanager --region us-east-1", 0),
+        ("delete --prefix absent", 1),
+        ("delete --prefix stuck", 1),
+        ("list", 0),
+        ("list --store ssm", 0),
+        ("sweep", 2),
+        ("sweep --older-than 24", 1),
+        ("sweep --older-than 0s", 0),
+        ("sweep --older-than 7d --capa --yes", 0),
+        ("sweep --older-than 0s --yes", 1),
+        ("nodeadm", 2),
     ],
 )
 def test_exit_status(aws, tmp_path, monkeypatch, arguments, status):
     monkeypatch.setenv("AWS_ENDPOINT_URL", aws.url)
+    for prefix in ("ours", "stuck"):
+        ec2secrets.publish(samples.script("x"), prefix=prefix)
+    aws.fault = lambda call: "AccessDeniedException" if "stuck" in call.name else None
+    (tmp_path / "reference").write_text("#!/bin/sh\n# ec2secrets-file a secret=a\n")
+    (tmp_path / "malformed").write_text("#!/bin/sh\n# ec2secrets-file a secret=a secret=b\n")
     (tmp_path / "script").write_bytes(samples.script("x"))
     (tmp_path / "stub").write_bytes(samples.capa(aws))
-    assert command(REPOSITORY, *arguments.split(), cwd=tmp_path).returncode == status
+    done = command(REPOSITORY, *arguments.split(), cwd=tmp_path)
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
 
 
-def test_keys_of_status(cli):
-    then = json.loads(command(released.tree(), "status", "--json").stdout)
-    now = json.loads(cli("status", "--json")[1])
-    assert {key: now.get(key, "missing") for key in then} == then
+@each_release
+def test_keys_of_status(cli, version):
+    then = json.loads(command(released.tree(version), "status", "--json").stdout)
+    assert released.changed(then, json.loads(cli("status", "--json")[1])) == []
 
 
-def test_settings():
-    code = "import json, ec2secrets.settings as s; print(json.dumps(s.Settings()._asdict()))"
-    then = json.loads(python(released.tree(), "-c", code).stdout)
-    now = settings.parse({"datasource": {"Ec2Secrets": then}})
-    assert now == settings.Settings()
+def test_keys_of_list(aws, cli):
+    ec2secrets.publish(samples.script("x"), keep=True)
+    then = json.loads(command(released.tree("0.2.0"), "list", "--json").stdout)
+    now = json.loads(cli("list", "--json")[1])
+    assert [type(payloads[0].pop("age_seconds")) for payloads in (then, now)] == [int, int]
+    assert released.changed(then, now) == []
 
 
-def test_role_variables():
-    then, now = (
-        yaml.safe_load((tree / ROLE_DEFAULTS).read_text()) for tree in (released.tree(), REPOSITORY)
-    )
-    assert then.items() <= now.items()
+@each_release
+def test_settings_and_their_defaults(version):
+    """They are read through names that 0.1.0 made public."""
+    code = """
+import json, sys
+from ec2secrets.settings import parse
+print(json.dumps(parse({"datasource": {"Ec2Secrets": json.loads(sys.argv[1])}})._asdict()))
+"""
+
+    def parsed(tree, given):
+        return json.loads(python(tree, "-c", code, json.dumps(given), check=True).stdout)
+
+    then = parsed(released.tree(version), {})
+    assert released.changed(then, parsed(REPOSITORY, {})) == []
+    assert released.changed(then, parsed(REPOSITORY, then)) == []
 
 
-def module_interface(tree):
-    """Each variable and output of the Terraform module, with its type and default."""
-    text = "".join(path.read_text() for path in tree.glob("terraform/*.tf"))
+@each_release
+def test_role_variables(version):
+    trees = (released.tree(version), REPOSITORY)
+    then, now = (yaml.safe_load((tree / ROLE_DEFAULTS).read_text()) for tree in trees)
+    assert released.changed(then, now) == []
+
+
+def module_interface(folder):
+    """Each variable and output of a Terraform module or a Packer template, with its arguments."""
+    text = "".join(path.read_text() for path in [*folder.glob("*.tf"), *folder.glob("*.pkr.hcl")])
     blocks = re.findall(r'^(variable|output) "(\w+)" \{(.*?)^\}', text, re.MULTILINE | re.DOTALL)
     return {
-        (kind, name): dict(re.findall(r"^  (type|default) += (.*)", body, re.MULTILINE))
+        f"{kind} {name}": dict(re.findall(r"^  (type|default) += (.*)", body, re.MULTILINE))
         for kind, name, body in blocks
     }
 
 
-def test_module_variables_and_outputs():
-    then, now = module_interface(released.tree()), module_interface(REPOSITORY)
-    assert len(then) == 11
-    assert [name for name in then if not then[name].items() <= now[name].items()] == []
-
-
-def test_no_new_module_variable_is_required():
-    then, now = module_interface(released.tree()), module_interface(REPOSITORY)
-    added = [name for name in now if name[0] == "variable" and name not in then]
+@pytest.mark.parametrize(
+    ("version", "folder", "count"),
+    [
+        ("0.1.0", "terraform", 11),
+        ("0.2.0", "terraform", 14),
+        ("0.2.0", "terraform/modules/references", 7),
+        ("0.2.0", "terraform/modules/text", 2),
+        ("0.2.0", "image-builder/packer", 6),
+    ],
+)
+def test_module_variables_and_outputs(version, folder, count):
+    then, now = (module_interface(tree / folder) for tree in (released.tree(version), REPOSITORY))
+    assert len(then) == count
+    assert released.changed(then, now) == []
+    added = [name for name in now if name.startswith("variable") and name not in then]
     assert [name for name in added if "default" not in now[name]] == []
 
 
