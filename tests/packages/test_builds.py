@@ -1,19 +1,30 @@
 """The built files, before anything installs them."""
 
+import ast
 import os
 import subprocess
+import sys
 
 import pytest
 
 from ec2secrets import __version__
 from tests.packages.builds import copy_sources, make_dist, only
 from tests.sandbox import REPOSITORY
+from tests.sandbox.machine import PACKAGE
 
 NAMES = [
     f"ec2secrets-{__version__}-py3-none-any.whl",
     f"ec2secrets_{__version__}_all.deb",
     f"ec2secrets-{__version__}-1.noarch.rpm",
 ]
+# For each library that the code imports: what the deb depends on, and what the rpm requires.
+LIBRARIES = {
+    "botocore": ("python3-botocore (>= 1.20)", "python3-botocore >= 1.20"),
+    "cloudinit": ("cloud-init (>= 20.4) | cloud-init-base", "cloud-init >= 20.4"),
+    "jinja2": ("python3-jinja2", "python3-jinja2"),
+    "urllib3": ("python3-urllib3 (>= 1.25.10)", "python3-urllib3 >= 1.25.10"),
+    "yaml": ("python3-yaml", "python3-pyyaml"),
+}
 
 
 def output(*command, **options):
@@ -55,9 +66,24 @@ def test_the_rpm_suits_every_rpm_and_fips(dist, tag, value):
     assert output("rpm", "-qp", "--queryformat", f"%{{{tag}}}", only(dist, "*.rpm")) == value
 
 
-def test_the_rpm_needs_the_distributions_packages(dist):
-    needs = output("rpm", "-qp", "--requires", only(dist, "*.rpm")).splitlines()
-    assert {"python(abi) = 3.9", "cloud-init >= 20.4", "python3-botocore >= 1.20"} <= set(needs)
+def imported_libraries():
+    modules = set()
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                modules.update(alias.name for alias in node.names)
+            if isinstance(node, ast.ImportFrom) and not node.level:
+                modules.add(node.module)
+    return {name.split(".")[0] for name in modules} - {"ec2secrets", *sys.stdlib_module_names}
+
+
+def test_each_package_names_what_the_code_imports(dist):
+    assert imported_libraries() == set(LIBRARIES)
+    for_deb, for_rpm = zip(*LIBRARIES.values())
+    depends = output("dpkg-deb", "--field", only(dist, "*.deb"), "Depends").split(",")
+    assert {"python3 (>= 3.9)", *for_deb} <= {name.strip() for name in depends}
+    requires = output("rpm", "-qp", "--requires", only(dist, "*.rpm")).splitlines()
+    assert {"python(abi) = 3.9", *for_rpm} <= set(requires)
 
 
 def test_each_package_has_the_licence(dist):
