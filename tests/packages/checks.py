@@ -16,6 +16,7 @@ def assert_only_this_version(manager):
     modules = {path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py")}
     assert {path.relative_to(installed) for path in installed.rglob("*.py")} == modules
     assert {_source_of(path).relative_to(installed) for path in installed.rglob("*.pyc")} == modules
+    assert machine.run(f"find {PACKAGES}/ec2secrets -type d -empty").stdout == ""
     assert [path for path in installed.rglob("*") if not path.stat().st_mode & 0o004] == []
 
 

@@ -24,14 +24,15 @@ deb_and_rpm = pytest.mark.parametrize("manager", ["deb-bullseye", "rpm-bullseye"
 
 @pytest.fixture(scope="module")
 def older_dist(tmp_path_factory):
-    """A lower version, with other units and with a module that has since been dropped."""
+    """A lower version, with other units, and with modules and folders that are now gone."""
     sources = builds.copy_sources(tmp_path_factory.mktemp("older"))
     package = sources / "datasource/ec2secrets"
     top = package / "__init__.py"
     top.write_text(re.sub(r'__version__ = ".*"', '__version__ = "0.1.9"', top.read_text()))
-    (package / "dropped").mkdir()
-    (package / "dropped/__init__.py").write_text("DROPPED = True\n")
-    for unit in package.glob("units/*"):
+    (package / "dropped/inner").mkdir(parents=True)
+    for name in ("dropped/__init__.py", "dropped/inner/__init__.py", "node/dropped.py"):
+        (package / name).write_text("DROPPED = True\n")
+    for unit in package.rglob("units/*"):
         unit.write_text(OLD_MARK + unit.read_text())
     return builds.make_dist(sources)
 

@@ -1,4 +1,4 @@
-"""A package, installed on a node of an image that the released role built."""
+"""A package, installed on a node of an image that a released role built."""
 
 import subprocess
 
@@ -15,27 +15,34 @@ from tests.sandbox import eks, released, samples
 from tests.sandbox.ansible import apply_role
 from tests.sandbox.machine import CONFIG, PACKAGES
 
-# What the role writes. It is the same on every release, but for the compiled files.
-WRITTEN = (f"{PACKAGES}/ec2secrets", "/usr/bin/ec2secrets", CONFIG, eks.GATE)
+# What the role writes. It is the same on every root, but for the compiled files.
+WRITTEN = (f"{PACKAGES}/ec2secrets*", "/usr/bin/ec2secrets", CONFIG, f"{eks.UNITS}/**/ec2secrets*")
+
+
+@pytest.fixture(scope="session", params=released.VERSIONS)
+def version(request):
+    return request.param
 
 
 @pytest.fixture(scope="session")
-def archive(tmp_path_factory):
-    return tmp_path_factory.mktemp("role") / "written.tar"
+def archive(tmp_path_factory, version):
+    return tmp_path_factory.mktemp("role") / f"{version}.tar"
 
 
 @pytest.fixture
-def role_built(machine, archive):
+def role_built(machine, archive, version):
     """The role takes most of a minute, so it runs once, and later machines get its files."""
     eks.install_units(machine)
     tar = ["tar", "-C", machine.path("/"), "-f", archive]
     if archive.exists():
         subprocess.run([*tar, "-x"], check=True)
         return
-    role = released.tree() / "image-builder/roles/ec2secrets"
+    role = released.tree(version) / "image-builder/roles/ec2secrets"
     done = apply_role(machine, "ec2secrets_deadline_seconds=45", role)
     assert done.returncode == 0, done.stdout
-    subprocess.run([*tar, "-c", *(name.removeprefix("/") for name in WRITTEN)], check=True)
+    disk = machine.path("/")
+    written = [path.relative_to(disk) for pattern in WRITTEN for path in disk.glob(pattern[1:])]
+    subprocess.run([*tar, "-c", *written], check=True)
 
 
 @pytest.mark.usefixtures("role_built")
