@@ -4,8 +4,9 @@ locals {
   arns      = local.ssm ? aws_ssm_parameter.chunk[*].arn : aws_secretsmanager_secret_version.chunk[*].secret_id
   chunk_arn = regex("^(?P<start>arn:(?P<partition>[^:]+):[^:]+:(?P<region>[^:]+):[^:]*):", local.arns[0])
 
-  # One ? for each digit of a chunk's number. AWS ends a secret's ARN with six random characters;
-  # with its exact ARN here, a chunk that is already deleted may read as access denied.
+  # One ? for each digit of a chunk's number. The prefix ends in a random id, so no other name
+  # matches. AWS ends a secret's ARN with six random characters; with its exact ARN here, a chunk
+  # that is already deleted may read as access denied.
   numbers = slice(["?", "??", "???", "????"], 0, length(tostring(var.chunks - 1)))
   resources = [
     for number in local.numbers :
@@ -13,9 +14,15 @@ locals {
   ]
   actions = local.ssm ? ["ssm:GetParameter", "ssm:DeleteParameter"] : ["secretsmanager:GetSecretValue", "secretsmanager:DeleteSecret"]
 
+  # Unlike a host name, this ends in amazonaws.com in every partition.
+  through_the_store = { StringEquals = { "kms:ViaService" = "${var.store}.${local.chunk_arn.region}.amazonaws.com" } }
+
   statements = concat(
     [{ Effect = "Allow", Action = slice(local.actions, 0, var.keep ? 1 : 2), Resource = local.resources }],
-    [for key in compact([var.kms_key_arn]) : { Effect = "Allow", Action = ["kms:Decrypt"], Resource = [key] }],
+    [
+      for key in compact([var.kms_key_arn]) :
+      { Effect = "Allow", Action = ["kms:Decrypt"], Resource = [key], Condition = local.through_the_store }
+    ],
     module.references.statements,
   )
 }

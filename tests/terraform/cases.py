@@ -104,6 +104,7 @@ ACCEPTED = {
         asking(
             f"whole secret={SECRET_ARN}-AbCdEf",
             f"partial secret={SECRET_ARN}",
+            *(f"{end} secret={SECRET_ARN}-{end}" for end in ("config", "Prod01", "CONFIG", "db")),
             f"labelled parameter={PARAMETER_ARN}:live",
             "bare parameter=flat",
             "rds secret=rds!db-1",

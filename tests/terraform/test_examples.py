@@ -6,6 +6,7 @@ import boto3
 import pytest
 
 from tests.boot.checks import assert_clean
+from tests.iam.evaluator import assert_least, node_requests
 from tests.sandbox import REPOSITORY, samples
 from tests.sandbox.node import stub_in
 
@@ -43,6 +44,10 @@ def test_example_applies_boots_and_is_destroyed(tofu, launch, aws, example):
     machine = launch(user_data)
     assert_clean(machine.boot())
     assert machine.read(f"/etc/{secret.replace('_', '-')}") == samples.CANARY
+    (role_name,) = [role["RoleName"] for role in iam.list_roles()["Roles"]]
+    (name,) = iam.list_role_policies(RoleName=role_name)["PolicyNames"]
+    policy = iam.get_role_policy(RoleName=role_name, PolicyName=name)["PolicyDocument"]
+    assert_least(policy, node_requests(aws))
     project.run("destroy", "-auto-approve")
     assert aws.names() == []
 

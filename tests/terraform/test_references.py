@@ -6,7 +6,8 @@ import json
 import pytest
 
 import ec2secrets
-from tests.terraform.cases import ACCEPTED, SCRIPT, asking, base64_part, mime
+from tests.iam.evaluator import assert_least, request
+from tests.terraform.cases import ACCEPTED, SCRIPT, SECRET_ARN, asking, base64_part, mime
 
 FOLDER = "terraform/modules/references"
 GZIPPED = base64_part(gzip.compress(asking("a secret=s").encode()), "application/x-gzip")
@@ -24,6 +25,16 @@ def test_the_policy_is_that_of_inspect(submodule, region):
     submodule.apply()
     expected = ec2secrets.inspect(user_data, region=region).iam_policy
     assert json.loads(submodule.output("iam_policy")) == json.loads(expected)
+
+
+def test_an_arn_that_may_be_partial_is_allowed_both_ways(submodule):
+    unsure, whole = f"{SECRET_ARN}-config", f"{SECRET_ARN}-a1B2c3"
+    submodule.set(user_data=asking(f"a secret={unsure}", f"b secret={whole}"))
+    submodule.apply()
+    read = "secretsmanager:GetSecretValue"
+    allowed = [request(read, arn) for arn in (unsure, f"{unsure}-AbCdEf", whole)]
+    denied = [request(read, arn) for arn in (f"{whole}-AbCdEf", f"{SECRET_ARN}-AbCdEf")]
+    assert_least(submodule.output("iam_policy"), allowed, also_denied=denied)
 
 
 def test_no_reference_gives_no_policy(submodule):

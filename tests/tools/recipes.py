@@ -5,9 +5,9 @@ import os
 import re
 import subprocess
 import sys
-from fnmatch import fnmatchcase
 
 from tests.boot.checks import assert_clean
+from tests.iam import evaluator
 from tests.sandbox import REPOSITORY
 
 API_KEY = "the-agent's-key"  # not the canary, because the recipes copy it to disk
@@ -32,27 +32,14 @@ def publish_in(folder, aws):
 
 
 def boot(launch, user_data, policies, check=assert_clean):
-    """Boot cleanly, having read only what the policies allow. Returns the machine."""
+    """Boot cleanly, under policies that allow the node's reads and no more. Returns the machine."""
     machine = launch(user_data)
     result = machine.boot()
     check(result)
     assert result.report["state"] == "delivered"
 
-    aws = machine.cloud.aws
-    patterns = [pattern for policy in policies for pattern in _readable(policy)]
-    node_calls = [call for call in aws.calls if call.access_key.startswith("ASIA")]
-    assert {call.operation for call in node_calls} == {"GetSecretValue"}
-    for call in node_calls:
-        arn = aws.admin("secretsmanager", "DescribeSecret", SecretId=call.name)["ARN"]
-        assert any(fnmatchcase(arn, pattern) for pattern in patterns), (arn, patterns)
+    made = evaluator.node_requests(machine.cloud.aws)
+    assert {asked.action for asked in made} == {"secretsmanager:GetSecretValue"}
+    deletions = [asked._replace(action="secretsmanager:DeleteSecret") for asked in made]
+    evaluator.assert_least(list(policies), made, also_denied=deletions)
     return machine
-
-
-def _readable(policy):
-    for statement in policy["Statement"]:
-        if "secretsmanager:GetSecretValue" in _as_list(statement["Action"]):
-            yield from _as_list(statement["Resource"])
-
-
-def _as_list(value):
-    return value if isinstance(value, list) else [value]

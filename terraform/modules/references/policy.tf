@@ -14,11 +14,15 @@ locals {
   partition        = coalesce(var.partition, local.region_partition, "aws")
 
   # AWS ends a secret's ARN with six random characters, which a reference may leave out.
-  secret_arns = [
+  # Six that read as a word (config, Config, CONFIG or prod01) may be those, or the name's own end.
+  suffix = "-[A-Za-z0-9]{6}$"
+  word   = "-([A-Z]?[a-z0-9]+|[A-Z0-9]+)$"
+  secret_arns = flatten([
     for id in compact(local.unique[*].secret) :
-    !startswith(id, "arn:") ? "arn:${local.partition}:secretsmanager:${local.region}:*:secret:${id}-??????" :
-    can(regex("-[A-Za-z0-9]{6}$", id)) ? id : "${id}-??????"
-  ]
+    !startswith(id, "arn:") ? ["arn:${local.partition}:secretsmanager:${local.region}:*:secret:${id}-??????"] :
+    !can(regex(local.suffix, id)) ? ["${id}-??????"] :
+    can(regex(local.word, id)) ? [id, "${id}-??????"] : [id]
+  ])
 
   # A policy names a parameter without its :version or :label.
   parameters = [for id in compact(local.unique[*].parameter) : replace(id, "/:[\\w.-]+$/", "")]
