@@ -28,11 +28,10 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
 
     def setup(self, is_new_instance: bool) -> None:
         from .node import boot  # here, so that the other stages do not pay for it
-        from .node.host import Host
 
         super().setup(is_new_instance)
         include_errors: list[Exception] = []
-        host = Host(
+        host = boot.Host(
             user_data=self.userdata_raw or b"",
             may_have_missed_user_data=self._may_have_missed_user_data,
             instance_id=self.get_instance_id(),
@@ -57,7 +56,7 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
 
         super().activate(cfg, is_new_instance)
         boot.wait_for_deletion()
-        stage.note_user_data_read()
+        stage.record_user_data_read()
 
     def get_userdata_raw(self) -> Any:
         return super().get_userdata_raw() if self._replacement is None else self._replacement
@@ -68,7 +67,7 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
         return stop or super().get_config_obj()
 
     def drop_user_data(self) -> None:
-        """For `ec2secrets forget`. The two configurations have the cloud-config merged in."""
+        """Drop the payload, for `ec2secrets forget`. Both configurations have it merged in."""
         self._replacement = b""
         self.userdata = None
         self.sys_cfg = self._base_config()
@@ -87,7 +86,7 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
             self.userdata = None  # cloud-init's cache of the processed user-data
 
     def _expand(self, user_data: bytes | None, errors: list[Exception]) -> Message:
-        """cloud-init keeps the result, so it fetches no #include a second time."""
+        """Have cloud-init process user-data. It keeps the result, and fetches no #include twice."""
         self._hand_over(user_data)
         try:
             message: Message = self.get_userdata(apply_filter=True)
@@ -97,7 +96,7 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
         return message
 
     def _image_config(self) -> Any:
-        """sys_cfg has the cloud-config of an earlier boot merged in, and that must set nothing."""
+        """The image's configuration. sys_cfg may have an earlier boot's cloud-config merged in."""
         earlier = Path(self.paths.get_cpath()).glob("instances/*/*cloud-config.txt")
         has_earlier = any(path.stat().st_size for path in earlier)
         return self._base_config() if has_earlier else self.sys_cfg

@@ -1,7 +1,7 @@
-"""Failures as an operator reads them: a cause and a remedy.
+"""Failures as an operator reads them: a code, a cause and a remedy.
 
-Both go to the console and the log, so neither may quote a payload, a server's reply, a
-credential or the text of a foreign exception, which could hold any of those.
+All go to the console and the log, so none may quote a payload, a server's reply, a credential or
+the text of a foreign exception, which could hold any of those.
 """
 
 from __future__ import annotations
@@ -11,29 +11,34 @@ import traceback
 
 
 class Failure(Exception):
-    """Something that waiting will not mend."""
+    """Something that waiting will not mend.
 
-    def __init__(self, cause: str, remedy: str) -> None:
+    `code` is for programs, and never changes. docs/troubleshooting.md lists them all. The words of
+    `cause` and `remedy` are for people, and may change in any release.
+    """
+
+    def __init__(self, cause: str, remedy: str, code: str = "unexpected") -> None:
         super().__init__(cause, remedy)
         self.cause = cause
         self.remedy = remedy
+        self.code = code
 
     def __str__(self) -> str:
         return f"{self.cause.removesuffix('.')}. {self.remedy}."  # botocore's words may have a stop
+
+    def with_cause(self, cause: str) -> Failure:
+        """The same failure, told with more context."""
+        kind = Transient if isinstance(self, Transient) else Failure
+        return kind(cause, self.remedy, self.code)
 
 
 class Transient(Failure):
     """Something that may clear up, so it is retried until the deadline."""
 
 
-class TimedOut(Transient):
-    """A host has not answered in time."""
-
-
 def corrupt_payload(how: str) -> Failure:
-    return Failure(
-        f"the payload {how}", "Store the payload again, and launch the node with its new stub"
-    )
+    remedy = "Store the payload again, and launch the node with its new stub"
+    return Failure(f"the payload {how}", remedy, "corrupt-payload")
 
 
 def as_failure(error: Exception) -> Failure:
@@ -41,7 +46,6 @@ def as_failure(error: Exception) -> Failure:
     if isinstance(error, Failure):
         return error
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return Failure(
-        f"unexpected {type(error).__name__} at {os.path.basename(frame.filename)}:{frame.lineno}",
-        "Run `ec2secrets doctor`, and report this line as a bug if it finds nothing",
-    )
+    place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+    remedy = "Run `ec2secrets doctor`, and report this line as a bug if it finds nothing"
+    return Failure(f"unexpected {type(error).__name__} at {place}", remedy, "unexpected")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .errors import Failure
@@ -12,13 +12,12 @@ from .errors import Failure
 
 @contextlib.contextmanager
 def named_errors(path: Path) -> Iterator[None]:
+    """Turn an OSError in the block into a Failure that names `path`."""
     try:
         yield
     except OSError as error:
-        raise Failure(
-            f"cannot write {path}: {error.strerror}",
-            "Check that the disk is writable and has free space, then reboot",
-        ) from None
+        remedy = "Check that the disk is writable and has free space, then reboot"
+        raise Failure(f"cannot write {path}: {error.strerror}", remedy, "cannot-write") from None
 
 
 def replace(path: Path, *pieces: bytes, mode: int = 0o600, sync: bool = True) -> None:
@@ -38,6 +37,14 @@ def replace(path: Path, *pieces: bytes, mode: int = 0o600, sync: bool = True) ->
             temporary.unlink(missing_ok=True)
     if sync:
         sync_folders(path.parent)
+
+
+def remove(paths: Sequence[Path]) -> None:
+    """Delete files in order. When this returns, no power cut brings them back."""
+    for path in paths:
+        path.unlink(missing_ok=True)
+    for folder in {path.parent for path in paths}:
+        sync_folders(folder)
 
 
 def sync_folders(folder: Path) -> None:

@@ -20,7 +20,7 @@ CONSOLE = "/dev/console"
 
 @dataclass
 class Report:
-    """Anyone may read this, so nothing secret belongs in it."""
+    """The content of status.json. Anyone may read it, so nothing secret belongs here."""
 
     state: str = "not-run"  # or delivered, failed, no-stub
     store: str | None = None
@@ -31,16 +31,17 @@ class Report:
     source: str | None = None  # store, or disk
     fetched: int = 0  # on this boot
     deleted: int = 0  # on this boot
-    undeleted: int = 0  # still owed after delivery
+    undeleted: int = 0  # still in the store after delivery
     retries: int = 0
     seconds: float = 0
     cause: str | None = None  # of the failure, or of chunks being left undeleted
     remedy: str | None = None
     files: list[dict[str, str]] = field(default_factory=list)  # each reference's name and source
     forgotten: bool = False
+    code: str | None = None  # that goes with the cause
 
     def explain(self, failure: Failure) -> None:
-        self.cause, self.remedy = failure.cause, failure.remedy
+        self.code, self.cause, self.remedy = failure.code, failure.cause, failure.remedy
 
     def write(self) -> None:
         try:
@@ -48,6 +49,11 @@ class Report:
             files.replace(PATH, json.dumps(asdict(self)).encode(), mode=0o644, sync=False)
         except Failure as failure:
             LOG.warning("ec2secrets: %s", failure)
+
+
+def beside(name: str) -> Path:
+    """The path of another of this boot's files in /run/ec2secrets."""
+    return PATH.with_name(name)
 
 
 def make_folder() -> None:
@@ -63,7 +69,8 @@ def read() -> Report:
     except FileNotFoundError:
         return Report()
     except (OSError, ValueError, TypeError):
-        return Report("failed", cause=f"cannot read {PATH}", remedy="Read cloud-init's log")
+        cause = f"cannot read {PATH}"
+        return Report("failed", cause=cause, remedy="Read cloud-init's log", code="cannot-read")
 
 
 def log_and_console(message: str, level: int = logging.INFO) -> None:

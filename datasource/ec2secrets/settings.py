@@ -51,34 +51,38 @@ def is_proxy(text: object) -> bool:
     return url is not None and url.scheme == "http" and url.path in ("", "/")
 
 
+def _is_seconds(value: Any) -> bool:
+    return type(value) in (int, float) and 0 < value <= 86400
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str) and value.startswith("/") and value.isprintable()
+
+
+_BOOLEAN = (lambda value: isinstance(value, bool), "true or false")
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "deadline_seconds": (
-        lambda value: type(value) in (int, float) and 0 < value <= 86400,
-        "a number above 0 and at most 86400",
-    ),
+    "deadline_seconds": (_is_seconds, "a number above 0 and at most 86400"),
     "endpoint_url": (is_endpoint, ENDPOINT_FORM),
-    "use_fips_endpoint": (lambda value: isinstance(value, bool), "true or false"),
-    "use_dualstack_endpoint": (lambda value: isinstance(value, bool), "true or false"),
+    "use_fips_endpoint": _BOOLEAN,
+    "use_dualstack_endpoint": _BOOLEAN,
     "https_proxy": (is_proxy, PROXY_FORM),
-    "ca_bundle": (
-        lambda value: isinstance(value, str) and value.startswith("/") and value.isprintable(),
-        "an absolute path",
-    ),
+    "ca_bundle": (_is_path, "an absolute path"),
     "secretsmanager_endpoint_url": (is_endpoint, ENDPOINT_FORM),
     "ssm_endpoint_url": (is_endpoint, ENDPOINT_FORM),
-    "forget_after_boot": (lambda value: isinstance(value, bool), "true or false"),
+    "forget_after_boot": _BOOLEAN,
 }
 
 
 def setting_error(cause: str) -> Failure:
-    return Failure(cause, "Correct it under datasource: Ec2Secrets: in /etc/cloud/cloud.cfg.d")
+    remedy = "Correct it under datasource: Ec2Secrets: in /etc/cloud/cloud.cfg.d"
+    return Failure(cause, remedy, "bad-setting")
 
 
 wrong = setting_error  # its released name
 
 
 def refuse_misplaced(section: object, where: str) -> None:
-    """To ignore use_fips_endpoint in the wrong place would be a silent non-FIPS call."""
+    """Refuse a setting of ours in another section. Ignored, use_fips_endpoint would mislead."""
     for name in _RULES:
         if isinstance(section, dict) and name in section:
             raise setting_error(f"setting {name} has no effect {where}")

@@ -22,12 +22,13 @@ def assert_joined(machine, boot, joined=JOIN):
     assert_reachable(machine)
 
 
-def assert_failed(machine, boot, *words):
+def assert_failed(machine, boot, code, *words):
     """One line, on the console and in the log, has all the words. Nothing ran or was deleted."""
     assert (boot.status, boot.report["state"]) == ("error", "failed"), boot
     (line,) = [line for line in boot.said if "FAILED" in line]
     assert [word for word in words if word not in line] == [], line
     assert line in boot.log
+    assert boot.report.get("code") == code, line  # None stands for a release before 0.3.0
     assert not [name for name in machine.cloud.aws.operations() if "Delete" in name]
     assert machine.read(JOINED) == ""
     assert_reachable(machine)

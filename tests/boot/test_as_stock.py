@@ -120,7 +120,7 @@ def test_without_the_local_stage(launch, aws, release):
     """As on Amazon Linux 2023: a failed first boot, its recovery, and a reboot."""
     machine = launch(samples.capa(aws), release, deadline_seconds=1)
     aws.fault = lambda call: "AccessDeniedException"
-    assert_failed(machine, machine.boot(local_stage=False), "AccessDeniedException")
+    assert_failed(machine, machine.boot(local_stage=False), "denied", "AccessDeniedException")
     aws.fault = lambda call: None
     machine.configure()
     for _ in range(2):

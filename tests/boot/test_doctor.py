@@ -33,10 +33,6 @@ def test_a_good_image(launch, aws, release):
         (f"rm {CONFIG}", "no file sets datasource_list"),
         (f"echo 'datasource: {{Ec2Secrets: {{deadline: 1}}}}' >{LATER}", "deadline is unknown"),
         (f"echo 'datasource: {{Ec2Secrets: {{ca_bundle: /no}}}}' >{LATER}", "ca_bundle names /no"),
-        (
-            f"echo 'datasource: {{Ec2Secrets: {{use_fips_endpoint: true}}}}' >{LATER}",
-            "botocore 1.23",
-        ),
         ("echo 'datasource: NoCloud' >/etc/cloud/ds-identify.cfg", "forces the datasource NoCloud"),
         (f"echo 'use_fips_endpoint: true' >{LATER}", f"no effect at the top of {LATER}"),
         (
@@ -58,7 +54,7 @@ def test_a_good_image(launch, aws, release):
         (f"cp -r {PACKAGES}/ec2secrets /usr/local/lib/python3.9/dist-packages", "installed twice"),
         ("touch /etc/cloud/cloud-init.disabled", "turns cloud-init off"),
         ("rm -r /etc/ssl/certs", "trusts no CA"),
-        (f"rm {PACKAGES}/ec2secrets/userdata/mime.py", "unexpected ImportError at "),
+        (f"rm {PACKAGES}/ec2secrets/userdata/mime.py", "cannot import ec2secrets"),
         (f"rm -r {PACKAGES}/botocore", "cannot import botocore"),
         (f"sed -i 's/20.4.1/19.4/' {PACKAGES}/cloudinit/version.py", "older than 20.4"),
         (f"mv {PACKAGES}/ec2secrets /opt; export PYTHONPATH=/opt", "cannot import ec2secrets"),

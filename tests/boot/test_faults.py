@@ -24,7 +24,7 @@ def test_endpoint_that_never_answers(launch, aws):
     aws.fault = lambda call: "hang"
     boot = machine.boot()
     host = "secretsmanager.us-east-1.amazonaws.com"
-    assert_failed(machine, boot, host, "gave up after 7 s", "VPC endpoint", "proxy")
+    assert_failed(machine, boot, "timed-out", host, "gave up after 7 s", "VPC endpoint", "proxy")
     assert 7 <= boot.report["seconds"] < 20  # it ends at the deadline, however busy the machine
     assert f"still waiting after 5 s, of at most 7 s: no answer from {host}" in boot.said[0]
 
@@ -34,20 +34,20 @@ def test_flipped_byte(launch, aws):
     stream[9000] ^= 1
     machine = launch(samples.capa(aws, stream=bytes(stream)))
     boot = machine.boot()
-    assert_failed(machine, boot, "is corrupt", "aws.cluster.x-k8s.io/")
+    assert_failed(machine, boot, "corrupt-payload", "is corrupt", "aws.cluster.x-k8s.io/")
     assert (boot.report["retries"], len(aws.names())) == (0, 3)
 
 
 def test_well_formed_payload_that_is_not_the_published_one(launch, aws):
     machine = launch(samples.own(aws, samples.script("swapped"), sha256="0" * 64))
-    assert_failed(machine, machine.boot(), "is corrupt", "sha256")
+    assert_failed(machine, machine.boot(), "corrupt-payload", "is corrupt", "sha256")
 
 
 def test_a_gibibyte_of_zeros_under_a_memory_cap(launch, aws):
     stream = gzip.compress(bytes(64 << 20)) * 16
     machine = launch(samples.capa(aws, stream=stream))
     boot = machine.boot(wrapper=MEMORY_CAP)
-    assert_failed(machine, boot, "over the limit of 16 MiB unpacked")
+    assert_failed(machine, boot, "too-large", "over the limit of 16 MiB unpacked")
     assert boot.report["retries"] == 0
 
 
@@ -70,14 +70,14 @@ def test_full_disk_then_space(launch, aws):
     machine = launch(samples.capa(aws))
     folder = f"/var/lib/cloud/instances/{machine.cloud.imds.instance_id}/ec2secrets"
     boot = machine.boot(prelude=f"mkdir -p {folder}; mount -t tmpfs -o size=4k tmpfs {folder}")
-    assert_failed(machine, boot, "cannot write", "No space left on device")
+    assert_failed(machine, boot, "cannot-write", "cannot write", "No space left on device")
     assert_joined(machine, machine.boot())
 
 
 def test_image_without_botocore(launch, aws):
     machine = launch(samples.capa(aws))
     boot = machine.boot(prelude="rm -r /usr/lib/python3/dist-packages/botocore")
-    assert_failed(machine, boot, "cannot import botocore", "python3-boto3")
+    assert_failed(machine, boot, "no-botocore", "cannot import botocore", "python3-boto3")
 
 
 def test_a_store_that_takes_six_seconds_for_each_reply(launch, aws):

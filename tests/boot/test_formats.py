@@ -85,7 +85,9 @@ def test_mime_as_tools_mangle_it(launch, aws, release):
 def test_unclear_part(launch, aws):
     unclear = f"Content-Type: text/cloud-config\n{samples.CANARY}: value\n".encode()
     machine = launch(samples.own(aws, multipart((SHELL, script("first")), unclear)))
-    assert_failed(machine, machine.boot(), "part 2 of the payload has no blank line")
+    assert_failed(
+        machine, machine.boot(), "bad-user-data", "part 2 of the payload has no blank line"
+    )
 
 
 @oldest_and_newest

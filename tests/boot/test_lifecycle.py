@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from tests import size
 from tests.boot.checks import JOIN, assert_clean, assert_failed, assert_joined, assert_reachable
 from tests.sandbox import samples
 from tests.sandbox.aws import STORES
@@ -10,7 +11,15 @@ from tests.sandbox.roots import RELEASES
 from tests.sandbox.samples import BOOTED, JOINED
 
 NETWORK = "/etc/network/interfaces.d/50-cloud-init"
+# cloud-init loads these in a way that is not listed.
+EARLY = {size.PACKAGE / "DataSourceEc2Secrets.py", size.PACKAGE / "__init__.py"}
 IMPORTS = "env PYTHONPROFILEIMPORTTIME=1"  # lists each import on standard error
+
+
+def loaded_files(boot):
+    names = re.findall(r"\| +ec2secrets\.?([\w.]*)$", boot.output, re.MULTILINE)
+    paths = [size.PACKAGE / name.replace(".", "/") for name in names]
+    return {path / "__init__.py" if path.is_dir() else path.with_suffix(".py") for path in paths}
 
 
 def network_config(machine):
@@ -31,7 +40,7 @@ def test_first_boot_then_reboot(launch, aws, release, store):
     boot = machine.boot(wrapper=IMPORTS)
     assert_joined(machine, boot)
     assert "botocore" in boot.output
-    assert "ec2secrets.publishing" not in boot.output
+    assert loaded_files(boot) - EARLY == {*size.capa_files()} - EARLY
     assert "ip-192-0-2-10.ec2.internal" in machine.read("/run/kubeadm/kubeadm-join-config.yaml")
     assert samples.CANARY in machine.read("/etc/kubernetes/pki/ca.key")
     assert "eth0" in (first_network := network_config(machine))
@@ -49,7 +58,9 @@ def test_missing_chunk_then_reboot(launch, aws, release):
     machine = launch(samples.multipart(public, samples.capa(aws)), release, deadline_seconds=2)
     name = aws.names()[1]
     chunk = aws.take("secretsmanager", name)
-    assert_failed(machine, machine.boot(), name, "ResourceNotFoundException", "Check that")
+    assert_failed(
+        machine, machine.boot(), "not-found", name, "ResourceNotFoundException", "Check that"
+    )
     assert len(aws.names()) == 2
 
     aws.put("secretsmanager", name, chunk)
@@ -88,12 +99,12 @@ def test_no_user_data_even_with_a_wrong_setting(launch):
 
 def test_wrong_setting(launch, aws):
     machine = launch(samples.capa(aws), deadline_seconds="soon")
-    assert_failed(machine, machine.boot(), "setting deadline_seconds must be")
+    assert_failed(machine, machine.boot(), "bad-setting", "setting deadline_seconds must be")
 
 
 def test_bad_stub(launch):
     machine = launch(samples.capa_stub(samples.capa_script("ssm", "/a", "many")))
-    assert_failed(machine, machine.boot(), "CHUNKS must be")
+    assert_failed(machine, machine.boot(), "bad-stub", "CHUNKS must be")
 
 
 def test_local_stage_calls_no_store(launch, aws):
@@ -142,7 +153,7 @@ def test_failure_is_retried_when_the_pickle_is_trusted(launch, aws):
     machine = launch(samples.capa(aws), deadline_seconds=1)
     machine.write("/etc/cloud/cloud.cfg.d/50.cfg", "manual_cache_clean: true\n")
     aws.fault = lambda call: "AccessDeniedException"
-    assert_failed(machine, machine.boot(), "AccessDeniedException")
+    assert_failed(machine, machine.boot(), "denied", "AccessDeniedException")
     aws.fault = lambda call: None
     assert_joined(machine, machine.boot())
 
@@ -151,7 +162,7 @@ def test_per_once_scripts_survive_a_failed_boot(launch, aws):
     payload = samples.multipart(("text/x-shellscript-per-once", samples.script("once")))
     machine = launch(samples.capa(aws, payload), deadline_seconds=1)
     aws.fault = lambda call: "AccessDeniedException"
-    assert_failed(machine, machine.boot(), "AccessDeniedException")
+    assert_failed(machine, machine.boot(), "denied", "AccessDeniedException")
     aws.fault = lambda call: None
     assert_joined(machine, machine.boot(), "once\n")
     assert_joined(machine, machine.boot(), "once\n")
@@ -163,7 +174,7 @@ def test_disk_booted_as_another_instance(launch, aws):
     machine.path(JOINED).unlink()
     aws.calls.clear()
     machine.cloud.imds.instance_id = "i-0fedcba9876543210"
-    assert_failed(machine, machine.boot(), "ResourceNotFoundException")
+    assert_failed(machine, machine.boot(), "not-found", "ResourceNotFoundException")
     assert machine.read(BOOTED) == "booted\n"
 
 

@@ -56,7 +56,9 @@ def test_proxy_from_the_environment(launch, aws, proxy_log, no_proxy, used):
 
 def test_proxy_that_refuses_the_password(launch, aws, proxy_log):
     machine = launch(samples.capa(aws), https_proxy=PROXY.replace("node", "x"), deadline_seconds=1)
-    assert_failed(machine, machine.boot(), f"{HOST} through the proxy 127.0.0.1:3128", "HTTP 40")
+    assert_failed(
+        machine, machine.boot(), "no-answer", f"{HOST} through the proxy 127.0.0.1:3128", "HTTP 40"
+    )
     status = machine.run("python3 -m ec2secrets status", check=False)
     assert (status.returncode, "Check the proxy's" in status.stdout) == (1, True)
     machine.assert_no_leak(status.stdout)
@@ -64,7 +66,13 @@ def test_proxy_that_refuses_the_password(launch, aws, proxy_log):
 
 def test_untrusted_certificate_then_the_systems_trust_store(launch, aws, release):
     machine = launch(samples.capa(aws), release, trust=False)
-    assert_failed(machine, machine.boot(), f"certificate of {HOST} is not trusted", "ca_bundle")
+    assert_failed(
+        machine,
+        machine.boot(),
+        "untrusted-certificate",
+        f"certificate of {HOST} is not trusted",
+        "ca_bundle",
+    )
     machine.write("/usr/local/share/ca-certificates/private.crt", tls.authority().pem)
     machine.run("update-ca-certificates")
     assert_joined(machine, machine.boot())
@@ -82,13 +90,15 @@ def test_ca_bundle_and_a_vpc_endpoint(launch, aws):
 def test_certificate_for_another_host(launch, aws, release, host):
     machine = launch(samples.capa(aws), release, endpoint_url=f"https://{host}")
     machine.write("/etc/hosts", "127.0.0.1 other.test\n")
-    assert_failed(machine, machine.boot(), "is not trusted", "mismatch")
+    assert_failed(machine, machine.boot(), "untrusted-certificate", "is not trusted", "mismatch")
 
 
 def test_a_certificate_that_is_not_yet_valid_is_blamed_on_the_clock(launch, aws, release):
     url = aws.listen(tls=tls.authority().future_server).replace("127.0.0.1", "localhost")
     machine = launch(samples.capa(aws), release, endpoint_url=url, deadline_seconds=2)
-    assert_failed(machine, machine.boot(), "not yet valid", "this node's clock says", "gave up")
+    assert_failed(
+        machine, machine.boot(), "clock", "not yet valid", "this node's clock says", "gave up"
+    )
 
 
 @pytest.mark.parametrize(
@@ -101,7 +111,7 @@ def test_a_certificate_that_is_not_yet_valid_is_blamed_on_the_clock(launch, aws,
             "use_fips_endpoint",
             HOST.replace(".", "-fips.", 1),
         ),
-        ("bookworm", "secretsmanager", "us-east-1", "use_dualstack_endpoint", HOST),
+        ("bullseye", "secretsmanager", "us-east-1", "use_dualstack_endpoint", HOST),
         ("forky", "ssm", "us-east-1", "use_fips_endpoint", "ssm-fips.us-east-1.amazonaws.com"),
         ("trixie", "ssm", "us-east-1", "use_dualstack_endpoint", "ssm.us-east-1.api.aws"),
         (
@@ -125,13 +135,6 @@ def test_endpoints(launch, aws, release, store, region, setting, host):
         machine, machine.boot(wrapper="env AWS_PROFILE=no AWS_ENDPOINT_URL=http://127.0.0.1:9")
     )
     assert {(call.host, call.region) for call in aws.calls} == {(host, region)}
-
-
-@pytest.mark.parametrize("setting", ["use_fips_endpoint", "use_dualstack_endpoint"])
-def test_botocore_too_old_for_the_option(launch, aws, setting):
-    machine = launch(samples.capa(aws), "bullseye", **{setting: True})
-    assert_failed(machine, machine.boot(), f"setting {setting} needs botocore 1.23")
-    assert aws.calls == []
 
 
 def test_every_region_resolves_as_the_releases_own_client_does(launch, release):

@@ -34,7 +34,9 @@ def test_a_stub_straight_under_a_shebang(launch, aws):
 def test_a_stub_after_other_commands(launch, aws):
     machine = launch(f"#!/bin/bash\necho early >>{JOINED}\n".encode() + publish(aws, script("x")))
     boot = machine.boot()
-    assert_failed(machine, boot, "would run a stub as commands, from line 3", "is installed")
+    assert_failed(
+        machine, boot, "misplaced-stub", "would run a stub as commands, from line 3", "is installed"
+    )
     assert_gate_is_shut(machine, boot, "would run a stub")
 
 
@@ -44,7 +46,9 @@ def test_a_stub_behind_an_include(launch, aws, writer, release):
     machine = launch(b"#include\nfile:///opt/stub\n", release)
     machine.write("/opt/stub", stub.decode())
     boot = machine.boot()
-    assert_failed(machine, boot, "the stub is in a part that an #include", "is installed")
+    assert_failed(
+        machine, boot, "misplaced-stub", "the stub is in a part that an #include", "is installed"
+    )
     assert_gate_is_shut(machine, boot, "#include")
 
 
@@ -71,7 +75,7 @@ def test_cloud_init_misses_the_user_data(launch, cloud, aws, status, release):
     machine = launch(samples.capa(aws), release)
     cloud.imds.fault = lambda path: status if "user-data" in path else None
     boot = machine.boot()
-    assert_failed(machine, boot, f"did not give user-data: HTTP {status}")
+    assert_failed(machine, boot, "metadata", f"did not give user-data: HTTP {status}")
     assert_gate_is_shut(machine, boot, f"HTTP {status}")
 
     # Now only cloud-init's own request fails: it names a version, and ours asks for the latest.

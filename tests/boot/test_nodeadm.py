@@ -42,6 +42,7 @@ def test_doctor_fails_without_the_gate(launch):
 def test_without_the_drop_ins_a_secret_cluster_is_explained(launch, aws):
     machine = launch(samples.capa(aws, eks.capa_payload("secret", f"echo ran >>{JOINED}")))
     eks.install_units(machine, old=True)
+    assert machine.ec2secrets("enable").returncode == 0
     boot = machine.boot()
     (line,) = [line for line in boot.said if "cannot join" in line]
     assert "only the payload names its cluster" in line

@@ -76,7 +76,7 @@ def test_node_configs(launch, cloud, aws, tmp_path):
     cloud.imds.instance_id = "i-another"
     machine.path(JOINED).unlink()
     aws.calls.clear()
-    assert_failed(machine, machine.boot(), "ResourceNotFoundException")
+    assert_failed(machine, machine.boot(), "not-found", "ResourceNotFoundException")
     assert [path.name for path in machine.path(NODEADM).iterdir()] == ["theirs.yaml"]
 
 

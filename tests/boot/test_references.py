@@ -96,18 +96,18 @@ def test_each_failure_and_then_recovery_in_full(launch, aws, release):
     payload += b"# ec2secrets-file late secret=late key=password\n"
     machine = launch(samples.capa(aws, payload), release, deadline_seconds=2)
 
-    def assert_nothing_delivered(*words):
-        assert_failed(machine, machine.boot(), "reference late: ", *words)
+    def assert_nothing_delivered(code, *words):
+        assert_failed(machine, machine.boot(), code, "reference late: ", *words)
         assert list(machine.path("/run/ec2secrets").glob("*secrets*")) == []
 
-    assert_nothing_delivered("ResourceNotFoundException", "Check its name")
+    assert_nothing_delivered("not-found", "ResourceNotFoundException", "Check its name")
     aws.put_text("secretsmanager", "late", VALUE)
     aws.fault = lambda call: "AccessDeniedException" if call.name == "late" else None
-    assert_nothing_delivered("AccessDeniedException", "Allow the instance role")
+    assert_nothing_delivered("denied", "AccessDeniedException", "Allow the instance role")
     aws.fault = lambda call: None
-    assert_nothing_delivered("late is not a JSON object")
+    assert_nothing_delivered("bad-value", "late is not a JSON object")
     aws.put_text("secretsmanager", "late", json.dumps({VALUE: VALUE}))
-    assert_nothing_delivered("late has no key password")
+    assert_nothing_delivered("bad-value", "late has no key password")
 
     aws.put_text("secretsmanager", "late", json.dumps({"password": VALUE}))
     assert_clean(machine.boot())
@@ -120,7 +120,9 @@ def test_a_malformed_line_and_then_a_corrected_one(launch, cloud, aws, release):
     aws.put_text("ssm", "/a", VALUE)
     user_data = f"#!/bin/sh\necho ran >>{JOINED}\n# ec2secrets-file a parametre=/a\n".encode()
     machine = launch(base64.b64encode(user_data) if release == "forky" else user_data, release)
-    assert_failed(machine, machine.boot(), "line 3 of the user-data has an unknown field")
+    assert_failed(
+        machine, machine.boot(), "bad-reference", "line 3 of the user-data has an unknown field"
+    )
     cloud.imds.user_data = user_data.replace(b"parametre", b"parameter")
     assert_clean(machine.boot())
     assert machine.read(JOINED) == "ran\n"
@@ -152,13 +154,15 @@ def test_scripts_of_an_interrupted_boot_wait_through_a_failed_one(launch, aws):
 def test_a_reference_that_only_an_include_brings(launch):
     machine = launch(b"#include\nfile:///opt/included\n")
     machine.write("/opt/included", "#!/bin/sh\n# ec2secrets-file a parameter=/a\n")
-    assert_failed(machine, machine.boot(), "reference a is in a part that an #include")
+    assert_failed(
+        machine, machine.boot(), "bad-reference", "reference a is in a part that an #include"
+    )
 
 
 def test_a_released_node_refuses_a_stub_with_references(launch, aws):
     stub = publish(aws, script("x") + b"# ec2secrets-file a parameter=/a\n")
     machine = launch(stub, package=released.package())
-    assert_failed(machine, machine.boot(), "the stub's version is 2", "newer ec2secrets")
+    assert_failed(machine, machine.boot(), None, "the stub's version is 2", "newer ec2secrets")
 
 
 def test_an_include_that_fails_is_not_fetched_again_unseen(launch):

@@ -75,7 +75,7 @@ def test_after_a_delivery(launch, aws, version, release, trusts_the_pickle):
 def test_after_a_failed_boot(launch, aws, version):
     machine = launch(samples.capa(aws), package=released.package(version), deadline_seconds=1)
     aws.fault = lambda call: "AccessDeniedException"
-    assert_failed(machine, machine.boot(), "AccessDeniedException")
+    assert_failed(machine, machine.boot(), None, "AccessDeniedException")
     machine.install()
     assert machine.ec2secrets("status").returncode == 1
     machine.configure()

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ec2secrets import report
+from ec2secrets.after import last_boot
 from ec2secrets.errors import Failure
-from ec2secrets.node import afterwards, boot, finishing_unit, nodeadm, stage
-from ec2secrets.node.host import Host
+from ec2secrets.node import boot, delivery, nodeadm, stage
 from ec2secrets.node.state import State
 from ec2secrets.stubs import finding
 
@@ -47,16 +47,17 @@ def move_machine_to(folder: Path, set_attribute=setattr):
     set_attribute(report, "CONSOLE", str(folder / "console"))
     set_attribute(report, "PATH", folder / "run/ec2secrets/status.json")
     set_attribute(stage, "CLOUD_INIT_STATUS", folder / "run/cloud-init-status.json")
-    set_attribute(afterwards, "PROCESSES", folder / "proc")
-    set_attribute(finishing_unit, "PATH", folder / "finish.service")
-    set_attribute(finishing_unit, "LINK", folder / "finish.link")
+    set_attribute(last_boot, "PROCESSES", folder / "proc")
+    set_attribute(delivery, "FINISHING_UNIT", folder / "finish.service")
+    set_attribute(delivery, "FINISHING_LINK", folder / "finish.link")
     set_attribute(nodeadm, "FOLDER", folder / "nodeadm.d")
+    set_attribute(nodeadm, "VERDICT", folder / "nodeadm.unsuitable")
 
 
 def enable_finishing_unit():
-    finishing_unit.PATH.touch()
-    finishing_unit.LINK.unlink(missing_ok=True)
-    finishing_unit.LINK.symlink_to(finishing_unit.PATH)
+    delivery.FINISHING_UNIT.touch()
+    delivery.FINISHING_LINK.unlink(missing_ok=True)
+    delivery.FINISHING_LINK.symlink_to(delivery.FINISHING_UNIT)
 
 
 def instance_folder(cloud_folder):
@@ -87,7 +88,7 @@ def host(user_data, cloud_folder, metadata_url, settings, **changes):
         "read_config": lambda: {"datasource": {"Ec2Secrets": settings}},
         "expand": lambda replacement: email.message_from_string(""),  # boot tests cover it
     }
-    return Host(**{**fields, **changes})
+    return boot.Host(**{**fields, **changes})
 
 
 class Node:
@@ -103,12 +104,12 @@ class Node:
         """Return the user-data for cloud-init, or raise the failure that the boot reported."""
         settings = {"endpoint_url": self.aws.url, "deadline_seconds": 20, **settings}
         identity = {"instance_id": self.imds.instance_id, "region": self.imds.region}
-        outcome = boot.run(host(user_data, self.cloud_folder, self.imds.url, settings, **identity))
+        machine = host(user_data, self.cloud_folder, self.imds.url, settings, **identity)
+        for_cloud_init, self.report = boot.run(machine)
         boot.wait_for_deletion()
-        self.report = outcome.report
         if self.report.state == "failed":
-            raise Failure(self.report.cause, self.report.remedy)
-        return outcome.user_data
+            raise Failure(self.report.cause, self.report.remedy, self.report.code)
+        return for_cloud_init
 
     def deliver(self, user_data, **settings):
         return received(self.boot(user_data, **settings))

@@ -8,8 +8,8 @@ import random
 from functools import partial
 from typing import NamedTuple
 
+from ec2secrets.after import finish
 from ec2secrets.aws import retry
-from ec2secrets.node import finish
 from ec2secrets.node.delivery import BRIEF_DELETE_SECONDS
 from ec2secrets.settings import Settings
 
@@ -89,7 +89,7 @@ class _Fleet:
 
     def _finish(self, stored):
         deadline = self.now + finish.SECONDS
-        pauses = retry.long_pauses(self.uniform)
+        pauses = finish.long_pauses(self.uniform)
         for pause in finish.attempts(sorted(stored), partial(self._delete, stored), pauses):
             if self.now + pause > deadline:
                 return

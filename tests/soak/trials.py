@@ -22,8 +22,9 @@ import threading
 from collections import Counter
 from pathlib import Path
 
-from ec2secrets.aws import retry, transport
-from ec2secrets.node import boot, delivery, forget
+from ec2secrets.after import finish, forget
+from ec2secrets.aws import transport
+from ec2secrets.node import boot, delivery
 from tests.sandbox import leaks, node, samples
 from tests.sandbox.aws import STORES, Aws
 from tests.sandbox.backends import Memory
@@ -44,7 +45,7 @@ DISKS = {
 _CLONE_NEWNS = 0x20000
 _KILLED = 137
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([__name__, "ec2secrets.aws.client", "ec2secrets.aws.signing"])
+_PROCESSES.set_forkserver_preload([__name__, "botocore.auth"])
 
 
 def _no_fault(call):
@@ -228,7 +229,7 @@ def _command(folder, name, steps):
     node.move_machine_to(folder)
     node.end_cloud_init(folder)
     forget.CLOUD_FOLDER = folder
-    retry.long_pauses = lambda: itertools.repeat(0.01)
+    finish.long_pauses = lambda: itertools.repeat(0.01)
     if steps:
         transport.TIMEOUT_SECONDS = transport.READ_SECONDS = 0.3
     sys.exit(killed.run(steps, name))
@@ -250,12 +251,12 @@ def _deliver(folder, user_data, store_url, metadata_url, disk, calm, has_unit, d
     if delete_first:
         _move_delete_before_save()
     settings = {"deadline_seconds": 30 if calm else 1, "endpoint_url": store_url}
-    outcome = boot.run(node.host(user_data, folder, metadata_url, settings))
+    delivered, report = boot.run(node.host(user_data, folder, metadata_url, settings))
     boot.wait_for_deletion()
-    assert "unexpected" not in str(outcome.report.cause), outcome.report.cause
+    assert report.code != "unexpected", report.cause
     if calm:
         (folder / "delivered").touch(0o600)
-        (folder / "delivered").write_bytes(outcome.user_data)
+        (folder / "delivered").write_bytes(delivered)
 
 
 def _move_delete_before_save():

@@ -1,13 +1,10 @@
-import itertools
+"""These tests need no server. Those that need moto are in tests/integration."""
+
 import socket
 
 import pytest
 
-from ec2secrets.aws import retry
 from ec2secrets.cli.main import main
-from tests.sandbox.aws import Aws
-from tests.sandbox.imds import Imds
-from tests.sandbox.node import Node
 
 
 @pytest.fixture(autouse=True)
@@ -23,24 +20,8 @@ def loopback_only(monkeypatch):
 
 
 @pytest.fixture
-def aws():
-    server = Aws()
-    yield server
-    server.close()
-
-
-@pytest.fixture
-def node(aws, tmp_path, monkeypatch):
-    monkeypatch.setattr(retry, "pauses", lambda: itertools.repeat(0.01))
-    imds = Imds()
-    yield Node(aws, imds, tmp_path)
-    imds.close()
-
-
-@pytest.fixture
-def cli(aws, capfdbinary, monkeypatch, tmp_path):
+def cli(capfdbinary, monkeypatch, tmp_path):
     """Run the command in this process, in a scratch folder. Returns status, output and errors."""
-    monkeypatch.setenv("AWS_ENDPOINT_URL", aws.url)
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, **files):

@@ -5,8 +5,9 @@ from argparse import Namespace
 import pytest
 import yaml
 
-from ec2secrets.cli import assignments, config_file
+from ec2secrets.cli import assignments
 from ec2secrets.errors import Failure
+from ec2secrets.image import config_file
 
 PROXY = "http://node:hunter2@proxy:3128"
 

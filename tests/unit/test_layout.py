@@ -1,10 +1,12 @@
 """The direction of imports, which docs/contributing.md describes."""
 
 import ast
+import functools
 from importlib.util import resolve_name
 
 import pytest
 
+from tests import size
 from tests.sandbox.machine import PACKAGE
 
 SHARED = {"errors", "files", "limits", "report", "settings", "__version__"}
@@ -14,7 +16,9 @@ MAY_IMPORT = {
     "DataSourceEc2Secrets": {"node"} | BELOW_NODE,
     "__init__": {"publishing"} | SHARED,
     "__main__": {"cli"},
-    "cli": {"publishing", "node"} | BELOW_NODE,
+    "cli": {"publishing", "image", "after", "node"} | BELOW_NODE,
+    "image": {"after", "node"} | BELOW_NODE,
+    "after": {"node"} | BELOW_NODE,
     "publishing": BELOW_NODE,
     "node": BELOW_NODE,
     "stubs": {"aws", "userdata"} | SHARED,
@@ -27,6 +31,7 @@ SOURCES = sorted(
 )
 
 
+@functools.cache
 def nodes(source):
     return list(ast.walk(ast.parse((PACKAGE / source).read_text())))
 
@@ -53,7 +58,7 @@ def test_a_folder_imports_only_from_those_below_it(source):
 
 
 def test_only_the_datasource_and_the_image_checks_import_cloud_init():
-    assert importers("cloudinit") == ["DataSourceEc2Secrets.py", "cli/image.py"]
+    assert importers("cloudinit") == ["DataSourceEc2Secrets.py", "image/checks.py"]
 
 
 def test_only_the_commands_parse_arguments():
@@ -68,3 +73,18 @@ def test_only_a_command_handles_signals():
 def test_only_the_commands_print():
     printers = [s for s in SOURCES if "print" in {getattr(node, "id", "") for node in nodes(s)}]
     assert {source.split("/")[0] for source in printers} == {"cli"}
+
+
+def test_the_commands_only_parse_and_print():
+    """They reach the disk, programs and AWS through the other folders."""
+    for library in ("botocore", "yaml", "shutil", "fcntl"):
+        assert [source for source in importers(library) if source.startswith("cli/")] == []
+    commands = [source for source in SOURCES if source.startswith("cli/")]
+    used = {name for source in commands for name in imports(source)}
+    assert {"ec2secrets.files", "subprocess"} & used == set()
+
+
+def test_the_boots_folders_hold_nothing_that_writes_to_a_store():
+    text = "".join(path.read_text() for path in size.boot_files())
+    operations = ("CreateSecret", "PutParameter", "ListSecrets", "DescribeParameters")
+    assert [operation for operation in operations if operation in text] == []

@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from ec2secrets.cli import nodeadm as command
+from ec2secrets.after import nodeadm as step
 from ec2secrets.errors import Failure
-from ec2secrets.node import nodeadm, nodeadm_units
+from ec2secrets.image import nodeadm_units, systemd_files
+from ec2secrets.node import nodeadm
 from tests.sandbox import REPOSITORY, eks
 from tests.sandbox.eks import GATE, PAYLOAD_DROP_INS, UNITS
 
@@ -57,7 +58,12 @@ def disk(tmp_path, monkeypatch):
 def old_disk(disk):
     eks.install_units(disk, old=True)
     disk.remove(SKIP, CONFIGURE)
+    nodeadm.VERDICT.write_bytes(verdict_of_enable().content)
     return disk
+
+
+def verdict_of_enable():
+    return systemd_files.enabled("ec2secrets")[nodeadm.VERDICT]
 
 
 def test_the_amis_units_suit(disk, cli):
@@ -158,12 +164,6 @@ def test_an_older_ami_says_why_the_node_cannot_join(old_disk, console, caplog):
     assert [record.levelno for record in caplog.records] == [logging.WARNING]
 
 
-def test_an_image_with_the_gate_alone_says_why_the_node_cannot_join(disk, console):
-    disk.remove(SKIP, CONFIGURE)
-    nodeadm.write([CLUSTER])
-    assert "because the payload drop-ins are not installed" in console.read_text()
-
-
 @pytest.mark.parametrize(
     ("payload", "public"),
     [
@@ -179,6 +179,7 @@ def test_no_warning_on_an_older_ami(old_disk, console, payload, public):
 
 
 def test_no_warning_with_the_drop_ins(disk, console):
+    assert verdict_of_enable() is None
     nodeadm.write([CLUSTER])
     assert console.read_text() == ""
 
@@ -191,10 +192,9 @@ def test_an_unreadable_unit_fails_doctor_but_not_delivery(disk):
     assert [path.read_bytes() for path in nodeadm.written()] == [CLUSTER.body]
 
 
-def test_no_warning_without_nodeadm(old_disk, console):
+def test_no_warning_without_nodeadm(old_disk):
     old_disk.remove(CONFIG_UNIT, RUN_UNIT)
-    nodeadm.write([CLUSTER])
-    assert console.read_text() == ""
+    assert verdict_of_enable() is None
 
 
 @pytest.fixture
@@ -203,10 +203,10 @@ def calls(disk, monkeypatch):
     disk.write("/calls", "")
     disk.write("/nodeadm", f'#!/bin/sh\necho "$@" >>{disk.path("/calls")}\nexit 0\n')
     disk.path("/nodeadm").chmod(0o755)
-    late = nodeadm_units.LATE_CONFIG_COMMAND.replace("/usr/bin", str(disk.root))
-    monkeypatch.setattr(nodeadm_units, "LATE_CONFIG_COMMAND", late)
-    monkeypatch.setattr(nodeadm_units, "CACHE", str(disk.path("/cache")))
-    monkeypatch.setattr(command, "STARTED_MARK", str(disk.path("/started")))
+    late = step.LATE_CONFIG_COMMAND.replace("/usr/bin", str(disk.root))
+    monkeypatch.setattr(step, "LATE_CONFIG_COMMAND", late)
+    monkeypatch.setattr(step, "CACHE", str(disk.path("/cache")))
+    monkeypatch.setattr(step, "STARTED_FILE", str(disk.path("/started")))
     return disk.path("/calls")
 
 
@@ -268,8 +268,8 @@ def test_configure_says_that_nodeadm_is_missing(disk, calls, cli, console):
 def test_configure_refuses_a_public_node_config_only_if_it_is_broken(
     disk, calls, cli, console, monkeypatch, complaint, status
 ):
-    program = nodeadm_units.LATE_CONFIG_COMMAND.split()[0]
-    monkeypatch.setattr(nodeadm_units, "CHECK_COMMAND", f"{program} config check")
+    program = step.LATE_CONFIG_COMMAND.split()[0]
+    monkeypatch.setattr(step, "CHECK_COMMAND", f"{program} config check")
     nodeadm.write([CLUSTER], public=[FLAGS])
     disk.edit("/nodeadm", "exit 0", f'[ "$1" = init ] || {{ echo {complaint} >&2; exit 1; }}')
     assert cli("nodeadm", "configure")[0] == status

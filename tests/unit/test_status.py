@@ -20,7 +20,8 @@ def test_states(cli, state, status, strict):
 
 def test_failure_in_words(cli):
     where = {"store": "ssm", "region": "us-east-1", "prefix": "/p", "chunks": 3, "fetched": 2}
-    Report("failed", **where, retries=7, seconds=1.5, cause="it broke", remedy="Mend it").write()
+    why = {"code": "denied", "cause": "it broke", "remedy": "Mend it"}
+    Report("failed", **where, **why, retries=7, seconds=1.5).write()
     assert cli("status")[1].decode().splitlines() == [
         "state:   failed (no user-data ran)",
         "store:   ssm",
@@ -29,6 +30,7 @@ def test_failure_in_words(cli):
         "chunks:  3 in all; 2 fetched and 0 deleted on this boot",
         "retries: 7",
         "time:    1.50 s",
+        "code:    denied",
         "cause:   it broke",
         "remedy:  Mend it",
     ]

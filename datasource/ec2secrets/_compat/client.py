@@ -8,7 +8,7 @@ from ec2secrets.stubs.pointer import Pointer
 class Client:
     def __init__(self, pointer: Pointer, settings: Settings, metadata_address: str) -> None:
         self._pointer = pointer
-        self._session = Session(settings, metadata_address)
+        self._session = Session(lambda: settings, metadata_address)
         self._client = self._session.client(STORES[pointer.store], pointer.region, pointer.endpoint)
 
     def get(self, number: int) -> bytes:

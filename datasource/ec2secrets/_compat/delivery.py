@@ -1,6 +1,6 @@
+from ec2secrets.aws.client import Session
 from ec2secrets.errors import Failure
 from ec2secrets.node import delivery
-from ec2secrets.node.calls import Calls
 from ec2secrets.node.delivery import DELETE_SECONDS as DELETE_SECONDS
 from ec2secrets.node.state import State
 from ec2secrets.report import Report
@@ -24,7 +24,7 @@ def verified(stream: bytes, pointer: Pointer) -> list[parts.Part]:
 
 
 def located(failure: Failure, pointer: Pointer) -> Failure:
-    return Failure(f"{failure.cause} ({pointer.store} {pointer.prefix})", failure.remedy)
+    return failure.with_cause(f"{failure.cause} ({pointer.store} {pointer.prefix})")
 
 
 class Delivery:
@@ -36,17 +36,22 @@ class Delivery:
         metadata_address: str,
         report: Report,
     ) -> None:
-        self._calls = Calls(lambda: settings, metadata_address, report)
-        self._delivery = delivery.Delivery(pointer, state, self._calls, report)
+        self._session = Session(lambda: settings, metadata_address)
+        self._report = report
+        self._delivery = delivery.Delivery(pointer, state, self._session, report)
 
     def payload(self) -> list[parts.Part]:
-        return _parts_of(self._delivery.payload().source)
+        try:
+            return _parts_of(self._delivery.payload().source)
+        finally:
+            self._report.retries = self._session.retries
 
     def delete(self) -> None:
         self._delivery.delete()
+        self._report.retries = self._session.retries
 
     def close(self) -> None:
-        self._calls.close()
+        self._session.close()
 
 
 def _parts_of(payload: bytes) -> list[parts.Part]:

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Callable
 
 from ec2secrets.aws import retry
@@ -11,11 +12,18 @@ from ec2secrets.errors import Failure
 
 
 class Batch(retry.Batch[T]):
-    def run(
+    def __init__(self, task: Callable[[int], T], numbers: Iterable[int]) -> None:
+        super().__init__(task, numbers, "chunks have arrived")
+
+    def run(  # type: ignore[override]
         self,
         started: float,
         seconds: float,
         silence: Callable[[], Failure],
         notice: Callable[[str], None],
     ) -> None:
-        super().run(started, seconds, silence, notice)
+        self._tell = notice
+        super().run(retry.Deadline(started, seconds), silence)
+
+    def _notice(self, message: str) -> None:
+        self._tell(message)

@@ -1,4 +1,8 @@
-"""The node's calls to a store: get a chunk, delete a chunk, and read a referenced value."""
+"""The node's calls to a store: get a chunk, delete a chunk, and read a referenced value.
+
+Of botocore, only the signer is used. A whole client takes three times as long to load, and takes
+profiles, endpoints and credentials from the environment and ~/.aws.
+"""
 
 from __future__ import annotations
 
@@ -6,15 +10,20 @@ import base64
 import contextlib
 import gc
 import json
+import logging
 import re
+import ssl
+import time
 from collections.abc import Iterator
-from typing import Any
+from functools import cached_property
+from typing import Any, Callable
+from urllib.parse import urlsplit
 
 from ..errors import Failure
 from ..settings import Settings
 from . import endpoints, refusals
-from .credentials import Credentials
-from .retry import in_background
+from .metadata import Keys, Metadata
+from .retry import Batch, Deadline, in_background
 from .stores import Store
 from .transport import Reply, Transport, proxy_for, tls_context
 
@@ -24,42 +33,61 @@ class _Refused(Exception):
 
 
 class Session:
-    """What all of a boot's calls share: the role's keys, the trusted CAs, and botocore."""
+    """What all of a boot's calls share: settings, the role's keys, trusted CAs and a deadline.
 
-    def __init__(self, settings: Settings, metadata_address: str) -> None:
-        self.settings = settings
-        self.credentials = Credentials(metadata_address)
-        self._clients: dict[tuple[str, str, str | None], Client] = {}
-        # The keys and the CAs arrive on other threads while botocore loads.
-        in_background(self.credentials.get)  # if this fails, the first call meets the fault itself
-        context = in_background(lambda: tls_context(settings.ca_bundle))
-        try:
-            with _no_garbage_collection():
-                from .signing import signed_request
-        except ImportError:
-            raise Failure(
-                "cloud-init's Python cannot import botocore", "Install python3-boto3 in the image"
-            ) from None
-        self.sign = signed_request
-        self.context = context.result()
+    A boot that asks for no client does not load botocore, and needs no valid settings.
+    """
+
+    def __init__(self, read_settings: Callable[[], Settings], metadata_address: str) -> None:
+        self.metadata = Metadata(metadata_address)
+        self.retries = 0
+        self._read_settings = read_settings
+        self._started = time.monotonic()
+        self._clients: dict[tuple[str, str, str], Client] = {}
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self._read_settings()
+
+    @cached_property
+    def context(self) -> ssl.SSLContext:
+        """Get ready for the first call. The keys and CAs arrive on threads while botocore loads."""
+        ca_bundle = self.settings.ca_bundle
+        in_background(self.metadata.role_keys)  # if this fails, the first call meets the fault too
+        context = in_background(lambda: tls_context(ca_bundle))
+        load_botocore()
+        return context.result()
 
     def client(self, store: Store, region: str, stub_endpoint: str | None = None) -> Client:
-        """Call this on one thread only. The client that it returns is safe to share."""
-        key = (store.name, region, stub_endpoint)
+        """Return a client, which threads may share. Ask for each on one thread first."""
+        url = endpoints.endpoint(store, region, self.settings, stub_endpoint)
+        key = (store.name, region, url)
         if key not in self._clients:
-            url = endpoints.endpoint(store, region, self.settings, stub_endpoint)
             self._clients[key] = Client(self, store, region, url)
         return self._clients[key]
 
+    def fetch_deadline(self) -> Deadline:
+        """The one deadline that all fetches share."""
+        return Deadline(self._started, self.settings.deadline_seconds)
+
+    def run(self, batch: Batch[Any], deadline: Deadline, no_answer: Callable[[], Failure]) -> None:
+        """Run a batch, and count its retries."""
+        try:
+            batch.run(deadline, no_answer)
+        finally:
+            self.retries += batch.retries
+
     def close(self) -> None:
-        self.credentials.transport.close()
+        self.metadata.transport.close()
         for client in self._clients.values():
             client.transport.close()
 
 
 class Client:
+    """Calls to one store in one region. Each is one attempt: retry.Batch repeats it."""
+
     def __init__(self, session: Session, store: Store, region: str, url: str) -> None:
-        self._session = session
+        self._metadata = session.metadata
         self._store = store
         self._region = region
         self._url = url
@@ -79,6 +107,7 @@ class Client:
             return self._store.get_value(self._call, name, stage)
 
     def delete_chunk(self, name: str) -> None:
+        """Delete a chunk. One that is already gone is no error."""
         with self._explained(self._store.delete_action, name, refusals.DELETION_REMEDIES):
             try:
                 self._store.delete(self._call, name)
@@ -88,61 +117,71 @@ class Client:
 
     def no_answer_error(self) -> Failure:
         """Name whoever has not answered yet: the metadata service, or the store."""
-        credentials = self._session.credentials
-        transport = self.transport if credentials.keys else credentials.transport
+        transport = self.transport if self._metadata.keys else self._metadata.transport
         return transport.no_answer_error()
 
     def _call(self, operation: str, **parameters: Any) -> dict[str, Any]:
-        keys = self._session.credentials.get()
-        headers, body = self._session.sign(
-            self._store, self._region, self._url, keys, operation, parameters
-        )
+        body = json.dumps(parameters).encode()
+        keys = self._metadata.role_keys()
+        headers = signed_headers(self._store, self._region, self._url, keys, operation, body)
         reply = self.transport.send("POST", "/", headers, body)
         if reply.status != 200:
             raise _Refused(_error_code(reply))
-        fields = _fields(reply)
-        for name in fields.keys() & self._store.binary_fields:
-            fields[name] = base64.b64decode(fields[name])
+        fields = dict(json.loads(reply.body))
+        if "SecretBinary" in fields:
+            fields["SecretBinary"] = base64.b64decode(fields["SecretBinary"])
         return fields
 
     @contextlib.contextmanager
     def _explained(self, operation: str, name: str, remedies: dict[str, str]) -> Iterator[None]:
+        """Turn a refusal or a malformed reply into a Failure."""
         try:
             yield
         except (LookupError, TypeError, ValueError):
             raise self.transport.no_answer_error(f"the reply for {name} was malformed") from None
         except _Refused as refusal:
-            code = str(refusal)
-            if refusals.needs_new_keys(code):
-                self._session.credentials.keys = None
             action = f"{self._store.name}:{operation}"
-            raise refusals.explain(code, action, f"{name} in {self._region}", remedies) from None
+            failure = refusals.explain(str(refusal), action, f"{name} in {self._region}", remedies)
+            if failure.code in ("denied", "bad-credentials"):
+                self._metadata.keys = None  # the role may have been replaced, or its keys expired
+            raise failure from None
 
 
-def _fields(reply: Reply) -> dict[str, Any]:
+def load_botocore() -> None:
+    """Import botocore's signer, and keep it from logging."""
+    # cloud-init logs at DEBUG, where botocore prints session tokens. This is never undone, since a
+    # worker that was left behind at the deadline may still sign a request.
+    logging.getLogger("botocore").setLevel(logging.CRITICAL + 1)
+    gc.disable()  # loading makes many objects and no garbage, so collecting is wasted time
     try:
-        return dict(json.loads(reply.body))
-    except (TypeError, ValueError):
-        return {}
+        import botocore.auth  # noqa: F401
+    except ImportError:
+        cause = "cloud-init's Python cannot import botocore"
+        raise Failure(cause, "Install python3-boto3 in the image", "no-botocore") from None
+    finally:
+        gc.enable()
+
+
+def signed_headers(
+    store: Store, region: str, url: str, keys: Keys, operation: str, body: bytes
+) -> dict[str, str]:
+    """The headers of one call. Call load_botocore() first."""
+    from botocore.auth import SigV4Auth
+    from botocore.awsrequest import AWSRequest
+
+    headers = {
+        "Host": urlsplit(url).netloc,  # left to urllib3, it could differ from what is signed
+        "X-Amz-Target": f"{store.target_prefix}.{operation}",
+        "Content-Type": "application/x-amz-json-1.1",
+    }
+    request = AWSRequest("POST", url.rstrip("/") + "/", headers, body)
+    SigV4Auth(keys, store.name, region).add_auth(request)
+    return dict(request.headers.items())
 
 
 def _error_code(reply: Reply) -> str:
-    """Only the code is ever shown. The message that comes with it can quote a session token."""
-    fields = _fields(reply)
-    message = str(fields.get("message") or fields.get("Message"))
-    if message.startswith(("Signature expired", "Signature not yet current")):
+    """AWS's code for a refusal. The message is never shown: it can quote a session token."""
+    if re.search(rb'"Signature (expired|not yet current)', reply.body):
         return refusals.SIGNATURE_EXPIRED
-    code = str(fields.get("__type")).rpartition("#")[2]
-    return code if re.fullmatch("[A-Za-z]{5,60}", code) else f"HTTP {reply.status}"
-
-
-@contextlib.contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """Loading makes many objects and no garbage, so collecting meanwhile is wasted time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    code = re.search(rb'"__type"\s*:\s*"(?:[^"]*#)?([A-Za-z]{5,60})"', reply.body)
+    return code[1].decode() if code else f"HTTP {reply.status}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 
 from ..errors import Failure, Transient
@@ -9,43 +10,21 @@ from ..errors import Failure, Transient
 # Not one of AWS's codes: it stands for an InvalidSignatureException that blames the time.
 SIGNATURE_EXPIRED = "SignatureExpired"
 
+# Our code for each of AWS's, many of which come with and without "Exception". The first that
+# matches counts. InvalidRequest is a secret that is being deleted.
 _CODES = {
-    "missing": (
-        "ResourceNotFoundException",
-        "InvalidRequestException",  # a secret that is being deleted
-        "ParameterNotFound",
-        "ParameterVersionNotFound",
-    ),
-    "denied": ("AccessDenied", "AccessDeniedException", "NotAuthorized", "HTTP 403"),
-    "bad keys": (
-        "ExpiredToken",
-        "ExpiredTokenException",
-        "IncompleteSignature",
-        "IncompleteSignatureException",
-        "InvalidClientTokenId",
-        "InvalidSignatureException",
-        "MissingAuthenticationToken",
-        "MissingAuthenticationTokenException",
-        "SignatureDoesNotMatch",
-        "UnrecognizedClientException",
-    ),
-    "clock": (SIGNATURE_EXPIRED, "RequestExpired", "RequestTimeTooSkewed"),
-    "kms": ("DecryptionFailure", "InvalidKeyId", "KMSAccessDeniedException"),
-    "throttled": (
-        "LimitExceededException",
-        "RequestLimitExceeded",
-        "Throttling",
-        "ThrottlingException",
-        "TooManyRequestsException",
-        "TooManyUpdates",
-        "HTTP 429",
-    ),
-    "invalid": ("ValidationException",),
+    "not-found": "ResourceNotFound|InvalidRequest|ParameterNotFound|ParameterVersionNotFound",
+    "denied": "AccessDenied|NotAuthorized|HTTP 403",
+    "clock": "SignatureExpired|RequestExpired|RequestTimeTooSkewed",
+    "bad-credentials": ".*Token.*|.*Signature.*|UnrecognizedClient",
+    "kms": "DecryptionFailure|InvalidKeyId|KMSAccessDenied",
+    "throttled": "Throttling|.*LimitExceeded|TooManyRequests|TooManyUpdates|HTTP 429",
+    "bad-name": "Validation",
+    "store-error": ".*",
 }
-_MEANINGS = {code: meaning for meaning, codes in _CODES.items() for code in codes}
 
 CHUNK_REMEDIES = {
-    "missing": (
+    "not-found": (
         "Check that the chunk exists there. A node deletes it once used: publish with --keep if "
         "several instances share the stub, or if `cloud-init clean` may wipe the saved copy"
     ),
@@ -53,11 +32,11 @@ CHUNK_REMEDIES = {
         "Allow the instance role {action} on it, in IAM and any VPC endpoint policy, and "
         "kms:Decrypt if it has a key of its own"
     ),
-    "bad keys": "Check the role, that the region is enabled, and that any endpoint is in it",
+    "bad-credentials": "Check the role, that the region is enabled, and that any endpoint is in it",
     "kms": "Enable its KMS key, and allow the instance role kms:Decrypt on it",
     "throttled": "Start fewer nodes at once, or raise the store's quota",
-    "invalid": "Check that the stub's prefix is a valid name in this store",
-    "other": "Check the service's health and the endpoint, then reboot to try again",
+    "bad-name": "Check that the stub's prefix is a valid name in this store",
+    "store-error": "Check the service's health and the endpoint, then reboot to try again",
 }
 DELETION_REMEDIES = {
     **CHUNK_REMEDIES,
@@ -65,30 +44,24 @@ DELETION_REMEDIES = {
 }
 REFERENCE_REMEDIES = {
     **CHUNK_REMEDIES,
-    "missing": "Check its name, region and version. Name one in another account by its whole ARN",
+    "not-found": "Check its name, region and version. Name one in another account by its whole ARN",
     "denied": f"{CHUNK_REMEDIES['denied']}. Another account must allow the role too",
-    "invalid": "Check that it is a valid name in this store",
+    "bad-name": "Check that it is a valid name in this store",
 }
 
 
-def needs_new_keys(code: str) -> bool:
-    """The role may have been replaced, or its keys may have expired."""
-    return _MEANINGS.get(code) in ("denied", "bad keys")
-
-
-def explain(code: str, action: str, subject: str, remedies: dict[str, str]) -> Failure:
-    """Most refusals are retried, because IAM and both stores are eventually consistent."""
-    cause = f"{action} on {subject} failed: {code}"
-    meaning = _MEANINGS.get(code, "other")
-    if meaning == "clock":
+def explain(aws_code: str, action: str, subject: str, remedies: dict[str, str]) -> Failure:
+    """Describe a refusal. Most are retried, since IAM and both stores are eventually consistent."""
+    cause = f"{action} on {subject} failed: {aws_code}"
+    name = aws_code.removesuffix("Exception")
+    code = next(code for code, pattern in _CODES.items() if re.fullmatch(pattern, name))
+    if code == "clock":
         return clock_error(cause)
-    remedy = remedies[meaning].format(action=action)
-    return Failure(cause, remedy) if meaning == "invalid" else Transient(cause, remedy)
+    kind = Failure if code == "bad-name" else Transient
+    return kind(cause, remedies[code].format(action=action), code)
 
 
 def clock_error(symptom: str) -> Transient:
     now = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime())
-    return Transient(
-        f"{symptom}, and this node's clock says {now}",
-        "If the clock is wrong, have the image set it before cloud-init's network stage",
-    )
+    remedy = "If the clock is wrong, have the image set it before cloud-init's network stage"
+    return Transient(f"{symptom}, and this node's clock says {now}", remedy, "clock")

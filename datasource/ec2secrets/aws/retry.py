@@ -8,9 +8,10 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
-from typing import Callable, Generic, TypeVar
+from typing import Callable, Generic, NamedTuple, TypeVar
 
-from ..errors import Failure, TimedOut, Transient, as_failure
+from ..errors import Failure, Transient, as_failure
+from ..report import log_and_console
 
 WORKERS = 24
 THREAD_NAME = "ec2secrets"
@@ -20,30 +21,38 @@ _RECENT_SECONDS = 15.0  # an answer this recent shows that the store is slow, an
 T = TypeVar("T")
 
 
-def pauses(uniform: Callable[[float, float], float] = random.uniform) -> Iterator[float]:
-    """The seconds to wait after each failed attempt. Jitter keeps a fleet out of step.
+class Deadline(NamedTuple):
+    started: float  # by time.monotonic()
+    seconds: float
 
-    With a higher ceiling, fewer attempts fit into the time for deleting, and a fleet leaves more
-    chunks behind than the quota makes it.
-    """
-    return _doubling(0.25, 3.0, uniform)
+    @classmethod
+    def after(cls, seconds: float) -> Deadline:
+        return cls(time.monotonic(), seconds)
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started
+
+    def wait(self, event: threading.Event, until: float) -> bool:
+        """Wait for the event until that many seconds have elapsed, and say whether it is set."""
+        return event.wait(until - self.elapsed())
 
 
-def long_pauses(uniform: Callable[[float, float], float] = random.uniform) -> Iterator[float]:
-    """The same for `finish`, which nothing waits for, and which thousands of nodes may run."""
-    return _doubling(1.0, 60.0, uniform)
-
-
-def _doubling(
-    ceiling: float, highest: float, uniform: Callable[[float, float], float]
+def pauses(
+    uniform: Callable[[float, float], float] = random.uniform, first: float = 0.25, last: float = 3
 ) -> Iterator[float]:
+    """The seconds to wait after each failed attempt. Their ceiling doubles from `first` to `last`.
+
+    Jitter keeps a fleet out of step. With a higher ceiling, fewer attempts fit into the time for
+    deleting, and a fleet leaves more chunks behind than the quota makes it.
+    """
+    ceiling = first
     while True:
         yield uniform(ceiling / 4, ceiling)
-        ceiling = min(2 * ceiling, highest)
+        ceiling = min(2 * ceiling, last)
 
 
 def in_background(task: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's threads, this one cannot keep the process alive if it is stuck."""
+    """Run a task on a thread that, unlike an executor's, cannot keep the process alive."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -63,12 +72,8 @@ def in_background(task: Callable[[], T]) -> Future[T]:
 class Batch(Generic[T]):
     """Run `task` for each number, concurrently, retrying what is transient."""
 
-    def __init__(
-        self,
-        task: Callable[[int], T],
-        numbers: Iterable[int],
-        progress: str = "chunks have arrived",
-    ) -> None:
+    def __init__(self, task: Callable[[int], T], numbers: Iterable[int], progress: str) -> None:
+        """`progress` ends a sentence such as "2 of 3 chunks have arrived"."""
         self.done: dict[int, T] = {}
         self.retries = 0
         self._task = task
@@ -76,41 +81,34 @@ class Batch(Generic[T]):
         self._last_answer = 0.0
         self._numbers = list(numbers)
         self._queue = deque(self._numbers)
-        self._total = len(self._queue)
         self._faults: dict[int, Failure] = {}
         self._fatal: Failure | None = None
         self._lock = threading.Lock()
         self._over = threading.Event()
 
-    def run(
-        self,
-        started: float,
-        seconds: float,
-        no_answer_error: Callable[[], Failure],
-        notice: Callable[[str], None],
-    ) -> None:
-        """Finish, or raise by `seconds` after `started`. Meanwhile, say what is awaited.
+    def run(self, deadline: Deadline, no_answer: Callable[[], Failure]) -> None:
+        """Finish, or raise by the deadline. Meanwhile, say on the console what is awaited.
 
         No socket timeout bounds a name lookup or a reply that trickles in. So this thread only
         keeps time, and it leaves behind any worker that is stuck.
         """
-        if not self._total:
+        if not self._numbers:
             return
-        for _ in range(min(WORKERS, self._total)):
+        for _ in self._numbers[:WORKERS]:
             in_background(self._work)
-        wake = FIRST_NOTICE_SECONDS
-        while started + wake < time.monotonic():  # an earlier batch has given those notices
+        wake, seconds = FIRST_NOTICE_SECONDS, deadline.seconds
+        while wake < deadline.elapsed():  # an earlier batch has given those notices
             wake += NOTICE_SECONDS
-        while not self._over.wait(started + min(wake, seconds) - time.monotonic()):
+        while not deadline.wait(self._over, min(wake, seconds)):
             with self._lock:
                 if self._over.is_set():
                     break
-                obstacle = self._obstacle(started) or no_answer_error()
+                obstacle = self._obstacle(deadline) or no_answer()
                 if wake >= seconds:
                     self._over.set()
                     cause = f"{obstacle.cause} (gave up after {seconds:g} s)"
-                    raise Failure(cause, obstacle.remedy)
-            notice(f"still waiting after {wake:g} s, of at most {seconds:g} s: {obstacle}")
+                    raise Failure(cause, obstacle.remedy, obstacle.code)
+            self._notice(f"still waiting after {wake:g} s, of at most {seconds:g} s: {obstacle}")
             wake += NOTICE_SECONDS
         if self._fatal:
             raise self._fatal
@@ -118,17 +116,19 @@ class Batch(Generic[T]):
     def unfinished(self) -> list[int]:
         return [number for number in self._numbers if number not in self.done]
 
-    def _obstacle(self, started: float) -> Failure | None:
+    def _notice(self, message: str) -> None:
+        log_and_console(message)
+
+    def _obstacle(self, deadline: Deadline) -> Failure | None:
         """Why the batch is not done. None means that nothing is answering."""
-        now = time.monotonic()
         fault = self._faults[min(self._faults)] if self._faults else None
-        recent = min(_RECENT_SECONDS, (now - started) / 2)
-        if not self.done or now - self._last_answer > recent:
+        recent = min(_RECENT_SECONDS, deadline.elapsed() / 2)
+        if not self.done or time.monotonic() - self._last_answer > recent:
             return fault
-        progress = f"{len(self.done)} of {self._total} {self._progress}"
-        if fault and not isinstance(fault, TimedOut):
-            return Failure(f"{progress}, but {fault.cause}", fault.remedy)
-        return Failure(progress, "If the store is too slow, raise deadline_seconds")
+        progress = f"{len(self.done)} of {len(self._numbers)} {self._progress}"
+        if fault and fault.code != "timed-out":
+            return fault.with_cause(f"{progress}, but {fault.cause}")
+        return Failure(progress, "If the store is too slow, raise deadline_seconds", "slow-store")
 
     def _work(self) -> None:
         while True:
@@ -143,6 +143,7 @@ class Batch(Generic[T]):
                     self.retries += 1
 
     def _attempt(self, number: int) -> bool:
+        """Run the task once, and say whether it succeeded."""
         try:
             result = self._task(number)
         except Exception as error:
@@ -158,6 +159,6 @@ class Batch(Generic[T]):
                 self.done[number] = result
                 self._faults.pop(number, None)
                 self._last_answer = time.monotonic()
-            if len(self.done) == self._total:
+            if len(self.done) == len(self._numbers):
                 self._over.set()
         return True

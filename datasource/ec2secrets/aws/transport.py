@@ -22,7 +22,7 @@ import urllib3
 from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError
 
 from .. import settings
-from ..errors import Failure, TimedOut, Transient
+from ..errors import Failure, Transient
 from . import refusals, retry
 
 TIMEOUT_SECONDS = 5  # for connecting
@@ -49,10 +49,11 @@ class Reply(NamedTuple):
 
 class _SharedContext(ssl.SSLContext):
     def set_alpn_protocols(self, alpn_protocols: Any) -> None:
-        """urllib3 sets these for each connection, which frees memory that other threads read."""
+        """Do nothing. urllib3 calls this per connection, freeing memory that other threads read."""
 
 
 def tls_context(ca_bundle: str | None) -> ssl.SSLContext:
+    """A context that trusts the CAs in `ca_bundle`, or else the system's."""
     context = _SharedContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     if not ca_bundle:
@@ -61,9 +62,8 @@ def tls_context(ca_bundle: str | None) -> ssl.SSLContext:
     try:
         context.load_verify_locations(ca_bundle)
     except OSError:
-        raise settings.setting_error(
-            f"setting ca_bundle names {ca_bundle}, which is not a readable file of PEM certificates"
-        ) from None
+        fault = "which is not a readable file of PEM certificates"
+        raise settings.setting_error(f"setting ca_bundle names {ca_bundle}, {fault}") from None
     return context
 
 
@@ -76,15 +76,13 @@ def proxy_for(url: str, setting: str | None) -> str | None:
     if "://" not in proxy:
         proxy = f"http://{proxy}"
     if not settings.is_proxy(proxy):
-        raise Failure(
-            f"HTTPS_PROXY must be {settings.PROXY_FORM}",
-            "Correct it in the environment of cloud-init's systemd unit",
-        )
+        remedy = "Correct it in the environment of cloud-init's systemd unit"
+        raise Failure(f"HTTPS_PROXY must be {settings.PROXY_FORM}", remedy, "bad-setting")
     return proxy
 
 
 class Transport:
-    """Safe to share between threads."""
+    """A pool of connections to one host, which threads may share."""
 
     def __init__(
         self, url: str, remedy: str, context: ssl.SSLContext | None = None, proxy: str | None = None
@@ -131,14 +129,16 @@ class Transport:
         received = {name.lower(): value for name, value in response.headers.items()}
         return Reply(response.status, received, content)
 
-    def no_answer_error(self, detail: str = "timed out") -> Transient:
-        kind = TimedOut if detail == "timed out" else Transient
-        return kind(f"no answer from {self._name}: {detail}", self._remedy)
+    def no_answer_error(self, detail: str = "") -> Transient:
+        code = "no-answer" if detail else "timed-out"
+        cause = f"no answer from {self._name}: {detail or 'timed out'}"
+        return Transient(cause, self._remedy, code)
 
     def close(self) -> None:
         self._pool.clear()
 
     def _explain(self, error: Exception) -> Failure:
+        """Say what went wrong, in words that quote no reply."""
         for cause in _causes(error):
             if hasattr(cause, "verify_code") and isinstance(cause, ssl.SSLCertVerificationError):
                 if cause.verify_code in _CLOCK_VERIFY_CODES:
@@ -156,14 +156,13 @@ class Transport:
         return self.no_answer_error()
 
     def _untrusted_error(self, reason: str) -> Failure:
-        return Failure(
-            f"the TLS certificate of {self._name} is not trusted: {reason}",
-            "Add its CA to the system's trust store or set ca_bundle, and check the host name",
-        )
+        cause = f"the TLS certificate of {self._name} is not trusted: {reason}"
+        remedy = "Add its CA to the system's trust store or set ca_bundle, and check the host name"
+        return Failure(cause, remedy, "untrusted-certificate")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """urllib3 wraps the exception that says what went wrong."""
+    """An exception and those behind it. urllib3 wraps the one that says what went wrong."""
     while error:
         yield error
         error = error.__cause__ or error.__context__

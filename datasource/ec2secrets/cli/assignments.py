@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import settings
 from ..errors import Failure
-from .config_file import has_password
+from ..image.config_file import has_password
 from .terminal import read_file
 
 _DEFAULTS = settings.Settings()._asdict()
@@ -24,6 +24,7 @@ def apply(arguments: Namespace, earlier: Mapping[str, Any]) -> dict[str, Any]:
         raise Failure(
             "a proxy's password must not be an argument, which other users can see",
             "Put the whole URL in a file, and use --set-file https_proxy=FILE",
+            "bad-argument",
         )
     for pair in arguments.set_file:
         name, path = _split(pair, "--set-file NAME=FILE")
@@ -32,7 +33,9 @@ def apply(arguments: Namespace, earlier: Mapping[str, Any]) -> dict[str, Any]:
     result = {name: value for name, value in earlier.items() if name not in arguments.unset}
     for name in arguments.unset:
         if name in given:
-            raise Failure(f"setting {name} is both set and unset", "Give only one of the two")
+            raise Failure(
+                f"setting {name} is both set and unset", "Give only one of the two", "bad-argument"
+            )
         if name not in earlier:
             _check({name: None})
     result.update({name: _value(name, text.strip()) for name, text in given.items()})
@@ -43,17 +46,27 @@ def apply(arguments: Namespace, earlier: Mapping[str, Any]) -> dict[str, Any]:
 def _split(pair: str, form: str) -> tuple[str, str]:
     match = re.fullmatch(r"([\w-]+)=(.*)", pair, re.DOTALL)
     if not match:
-        raise Failure("a setting has no name, or no = after it", f"Write it as {form}")
+        raise Failure(
+            "a setting has no name, or no = after it", f"Write it as {form}", "bad-argument"
+        )
     return match[1], match[2]
 
 
 def _text_of(path: str, name: str) -> str:
     # It may be the value itself, which the next message would quote.
     if "://" in path or ("@" in path and not os.path.exists(path)):
-        raise Failure(f"--set-file {name} was given a URL", "Give the path of a file that holds it")
+        raise Failure(
+            f"--set-file {name} was given a URL",
+            "Give the path of a file that holds it",
+            "bad-argument",
+        )
     file = read_file(path)
     if not file.content.strip():
-        raise Failure(f"{file.name} is empty", f"Put the value of {name} in it, or use --unset")
+        raise Failure(
+            f"{file.name} is empty",
+            f"Put the value of {name} in it, or use --unset",
+            "bad-argument",
+        )
     return file.content.decode(errors="surrogateescape")
 
 
@@ -73,4 +86,6 @@ def _check(section: Mapping[str, Any]) -> None:
     try:
         settings.parse({"datasource": {"Ec2Secrets": section}})
     except Failure as failure:
-        raise Failure(failure.cause, "Correct it with --set, or remove it with --unset") from None
+        raise Failure(
+            failure.cause, "Correct it with --set, or remove it with --unset", "bad-setting"
+        ) from None

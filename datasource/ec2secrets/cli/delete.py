@@ -14,7 +14,11 @@ def run(arguments: Namespace) -> int:
     if arguments.stub is None:
         return _by_prefix(arguments)
     if getattr(arguments, "store", None) or getattr(arguments, "region", None):
-        raise Failure("a stub names its own store and region", "Leave out --store and --region")
+        raise Failure(
+            "a stub names its own store and region",
+            "Leave out --store and --region",
+            "bad-argument",
+        )
     target = publication.pointer_in(read_file(arguments.stub))
     left = publication.remove_chunks(
         target, arguments.profile, arguments.endpoint_url, progress=show_progress

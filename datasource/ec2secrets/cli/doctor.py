@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from subprocess import CompletedProcess
 
-from .interpreter import Interpreter
+from ..image.interpreter import Interpreter
 
 
 def run(arguments: Namespace) -> int:
     python = Interpreter()
     python.package_folder()  # for its message if there is none
-    return check_image(python)
+    done = python.check_image()
+    show_checks(done)
+    return done.returncode
 
 
-def check_image(python: Interpreter) -> int:
-    """This process does the printing, so that a closed pipe is not taken for a failed check."""
-    done = python.run("-m", "ec2secrets.cli.image")
+def show_checks(done: CompletedProcess[bytes]) -> None:
+    """Print the checks' output from this process, so that a closed pipe fails no check."""
     print(done.stdout.decode(errors="replace"), end="")
     print(done.stderr.decode(errors="replace"), end="", file=sys.stderr)
-    return done.returncode

@@ -2,37 +2,24 @@
 
 from __future__ import annotations
 
-import time
 from argparse import Namespace
 
-from ..errors import Failure
-from ..node import afterwards, finish
-from ..report import log_and_console
-
-POLL_SECONDS = 1.0
+from ..after import finish
 
 
 def run(arguments: Namespace) -> int:
-    try:
-        note = finish.run()
-    except Failure as failure:
-        log_and_console(f"finish failed: {failure}")
-        raise
-    print("No deletion is owed.", flush=True)
-    if not note or not note.settings.forget_after_boot or afterwards.delivered_report().forgotten:
+    deleted = finish.delete_chunks()
+    plural = "" if deleted == 1 else "s"
+    done = f"Deleted {deleted} chunk{plural}. " if deleted else ""
+    print(f"{done}No chunk is left to delete.", flush=True)
+
+    cloud_folder = finish.folder_to_forget()
+    if not cloud_folder:
         return 0
+    if reason := finish.reason_not_to_forget(cloud_folder, arguments.wait):
+        print(f"The payload is not forgotten yet: {reason}.")
+        return 0
+    from . import forget  # here, so that other runs do not pay for it
 
-    while arguments.wait and afterwards.is_cloud_init_running():
-        time.sleep(POLL_SECONDS)
-    afterwards.delivered_report()  # a later stage may have found a fault
-    if afterwards.is_cloud_init_running():
-        print("The payload is not forgotten yet: cloud-init is still running.")
-    elif not afterwards.has_cloud_init_succeeded(note.cloud_folder):
-        reason = "the payload is not forgotten: cloud-init had an error, or did not run to its end"
-        log_and_console(reason)
-        print(f"{reason.capitalize()}.")
-    else:
-        from . import forget  # here, so that other runs do not pay for it
-
-        forget.forget_and_say(note.cloud_folder)
+    forget.forget_and_say(cloud_folder)
     return 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from pathlib import Path
 
-from ..node import forget
+from ..after import forget
 
 
 def run(arguments: Namespace) -> int:

@@ -7,7 +7,7 @@ from argparse import Namespace
 from ..errors import Failure
 from ..publishing.inspection import Inspection, inspect
 from ..stubs.pointer import Pointer
-from .terminal import complain, read_file
+from .terminal import complain, read_file, with_flags
 
 
 def run(arguments: Namespace) -> int:
@@ -22,7 +22,9 @@ def run(arguments: Namespace) -> int:
         for note in found.notes:
             complain(f"note: {note}")
     else:
-        raise Failure(f"{file.name} holds no stub and no reference", "It needs no policy")
+        raise Failure(
+            f"{file.name} holds no stub and no reference", "It needs no policy", "no-stub"
+        )
     return 0
 
 
@@ -38,7 +40,7 @@ def _explain(found: Inspection) -> None:
         for reference in found.references:
             print(f"  {reference.name}: {reference.fields()}")
     if found.notes:
-        print("", *found.notes, sep="\n")
+        print("", *map(with_flags, found.notes), sep="\n")
     if found.iam_policy:
         print("\nThe node's least IAM policy:", found.iam_policy, sep="\n")
     else:

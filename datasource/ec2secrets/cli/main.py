@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from .. import __version__
 from ..aws.stores import STORES
 from ..errors import Failure
+from .terminal import complain
 
 _STUB_FORMS = "plain, gzip or base64; - is stdin"
 _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE has ended
@@ -115,8 +116,8 @@ def _run(argv: Sequence[str] | None) -> int:
     except Failure as failure:
         with contextlib.suppress(BrokenPipeError):
             _flush()  # so that a log of both streams ends with the failure
-        print(f"ec2secrets: {failure}", file=sys.stderr)
+        complain(f"{failure} [{failure.code}]")
         return 1
     except KeyboardInterrupt:
-        print("ec2secrets: interrupted", file=sys.stderr)
+        complain("interrupted")
         return 130

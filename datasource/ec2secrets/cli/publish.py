@@ -17,7 +17,7 @@ from .terminal import complain, read_file, show_progress
 
 def run(arguments: Namespace) -> int:
     if [*arguments.files, *arguments.public].count("-") > 1:
-        raise Failure("standard input is named twice", "Give - once")
+        raise Failure("standard input is named twice", "Give - once", "bad-argument")
     tags = _tags(arguments.tag)
     files = [read_file(path) for path in arguments.files]
     public = [read_file(path) for path in arguments.public]
@@ -94,7 +94,7 @@ def _tags(given: list[str]) -> dict[str, str]:
     for tag in given:
         key, equals, value = tag.partition("=")
         if not key or not equals:
-            raise Failure("--tag must be KEY=VALUE", "Correct it")
+            raise Failure("--tag must be KEY=VALUE", "Correct it", "bad-argument")
         tags[key] = value
     return tags
 
@@ -104,4 +104,6 @@ def _print(stub: str) -> None:
         with open(sys.stdout.fileno(), "wb", closefd=False) as output:
             output.write(stub.encode())
     except OSError as error:
-        raise Failure(f"cannot print the stub: {error.strerror}", "Check where it goes") from None
+        raise Failure(
+            f"cannot print the stub: {error.strerror}", "Check where it goes", "cannot-write"
+        ) from None

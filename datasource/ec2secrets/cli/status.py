@@ -6,7 +6,7 @@ import json
 from argparse import Namespace
 from dataclasses import asdict
 
-from ..node import stage
+from ..after import last_boot
 from ..report import Report
 
 _MEANING = {
@@ -18,7 +18,7 @@ _MEANING = {
 
 
 def run(arguments: Namespace) -> int:
-    found = stage.current_report()
+    found = last_boot.current_report()
     if arguments.json:
         print(json.dumps(asdict(found), indent=2))
     else:
@@ -37,7 +37,7 @@ def _rows(found: Report) -> list[tuple[str, object]]:
     if found.prefix or found.files:
         rows += [("retries", found.retries), ("time", f"{found.seconds:.2f} s")]
     if found.cause:
-        rows += [("cause", found.cause), ("remedy", found.remedy)]
+        rows += [("code", found.code), ("cause", found.cause), ("remedy", found.remedy)]
     return rows
 
 
@@ -46,7 +46,7 @@ def _meaning(found: Report) -> str:
         return "cloud-init was given the payload, which is now forgotten"
     if found.state == "delivered" and found.files and not found.prefix:
         return "the referenced files are in /run/ec2secrets/secrets"
-    if found.state == "failed" and found.cause in stage.LATE_CAUSES:
+    if found.state == "failed" and found.code in ("killed", "stub-ran"):
         return "some of the user-data may have run"
     return _MEANING[found.state]
 

@@ -2,27 +2,49 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .. import limits
 from ..errors import Failure
-from ..publishing.payload import File
+
+if TYPE_CHECKING:
+    from ..publishing.payload import File
+
+# How a message of the Python API names one of its keywords.
+_KEYWORD = re.compile("`(store|region|keep|prefix|kms_key|public|profile|endpoint_url)`")
 
 
 def read_file(path: str) -> File:
-    """It reads one byte past the limit at most, which is enough to have the file refused."""
+    """Read a file, or one byte past the limit, which is enough to have it refused."""
+    from ..publishing.payload import File  # here, so that a node's commands load no publishing
+
     is_stdin = path == "-"
     name = "standard input" if is_stdin else path
     try:
         with open(sys.stdin.fileno() if is_stdin else path, "rb", closefd=not is_stdin) as file:
             return File(name, file.read(limits.BYTES + 1))
     except OSError as error:
-        raise Failure(f"cannot read {name}: {error.strerror}", "Check the path") from None
+        raise Failure(
+            f"cannot read {name}: {error.strerror}", "Check the path", "cannot-read"
+        ) from None
 
 
 def complain(message: str) -> None:
-    print(f"ec2secrets: {message}", file=sys.stderr)
+    print(f"ec2secrets: {with_flags(message)}", file=sys.stderr)
+
+
+def with_flags(message: str) -> str:
+    """Name the command's flags in place of the API's keywords: --kms-key for `kms_key`."""
+    return _KEYWORD.sub(lambda match: "--" + match[1].replace("_", "-"), message)
+
+
+def show_changes(changed: Mapping[Path, object]) -> None:
+    for path, entry in changed.items():
+        print("removed" if entry is None else "wrote", path)
 
 
 def name_what_is_left(left: Mapping[str, Failure]) -> None:

@@ -1,1 +1,1 @@
-"""One boot of a node. Start reading at boot.py."""
+"""One boot of a node, in cloud-init's network stage. Start reading at boot.py."""

@@ -5,34 +5,36 @@ from __future__ import annotations
 import contextlib
 import logging
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from .. import files, limits
-from ..aws.retry import Batch
+from ..aws.client import Client, Session
+from ..aws.retry import Batch, Deadline
 from ..aws.stores import STORES
 from ..errors import Failure, as_failure
 from ..report import Report, log_and_console
 from ..stubs import packing
 from ..stubs.pointer import Pointer
 from ..userdata import mime
-from ..userdata.mime import Document
-from . import finishing_unit
-from .calls import Calls
 from .state import State
-
-if TYPE_CHECKING:
-    from ..aws.client import Client
 
 DELETE_SECONDS = 10
 BRIEF_DELETE_SECONDS = 2  # where the finishing unit will delete the rest
 
+# The unit that runs `ec2secrets finish` after the network stage, and the link that enables it.
+FINISHING_UNIT = Path("/etc/systemd/system/ec2secrets-finish.service")
+FINISHING_LINK = FINISHING_UNIT.parent / "cloud-init.target.wants" / FINISHING_UNIT.name
+
+
+def is_finishing_unit_enabled() -> bool:
+    return FINISHING_UNIT.is_file() and FINISHING_LINK.is_symlink()
+
 
 class Delivery:
-    def __init__(self, pointer: Pointer, state: State, calls: Calls, report: Report) -> None:
+    def __init__(self, pointer: Pointer, state: State, session: Session, report: Report) -> None:
         self._pointer = pointer
-        self._store = STORES[pointer.store]
         self._state = state
-        self._calls = calls
+        self._session = session
         self._report = report
         report.store = pointer.store
         report.region = pointer.region
@@ -40,59 +42,52 @@ class Delivery:
         report.chunks = pointer.chunks
         report.keep = pointer.keep
 
-    def payload(self) -> Document:
-        """The saved payload, or else fetch, verify and save it."""
-        saved = self._state.load()
-        if saved is None and (remains := self._state.load_remains()):
+    def payload(self) -> mime.Document:
+        """Return the saved payload, or else fetch, verify and save it."""
+        if document := self._saved():
             self._report.source = "disk"
-            self._report.forgotten = True
-            return mime.read(remains, "what remains of the payload")
-        if saved is not None:
-            try:
-                plain = packing.unpack(saved, self._pointer.sha256)
-            except Failure:
-                log_and_console(f"{self._state.path} is damaged, so the store is asked again")
-            else:
-                self._report.source = "disk"
-                return packing.read_payload(plain)
-        stream = self._fetch()
+            return document
+        chunks = self._fetch()
         with self._naming_the_prefix():
+            stream = STORES[self._pointer.store].decode(chunks)
             document = packing.read_payload(packing.unpack(stream, self._pointer.sha256))
         self._state.save(stream)
         self._report.source = "store"
         return document
 
-    def owed(self) -> list[int]:
-        return [] if self._report.forgotten else self._state.owed()
+    def undeleted(self) -> list[int]:
+        return [] if self._report.forgotten else self._state.undeleted()
 
-    def delete(self, briefly: bool = False) -> None:
-        """Delete what is still owed. Call this only after payload(). It never raises."""
-        owed = self.owed()
-        if not owed:
-            return
-        batch = Batch(
-            lambda n: client.delete_chunk(self._pointer.chunk_name(n)), owed, "are deleted"
-        )
+    def delete(self) -> None:
+        """Delete the chunks, and warn of any that are left. Call this only after payload()."""
+        if failure := self._delete(Deadline.after(DELETE_SECONDS)):
+            advice = "The boot goes on, and the next one tries again."
+            log_and_console(f"WARNING: {self._left()}: {failure} {advice}", logging.WARNING)
+
+    def delete_briefly(self) -> None:
+        """The same, while cloud-init goes on. What is left is for the finishing unit."""
+        if failure := self._delete(Deadline.after(BRIEF_DELETE_SECONDS)):
+            log_and_console(f"{self._left()} yet: {failure.cause}. {FINISHING_UNIT.name} goes on.")
+        self._report.retries = self._session.retries
+        self._report.write()
+        self._session.close()
+
+    def _saved(self) -> mime.Document | None:
+        """The payload on the disk, or what `forget` left in its place, or None."""
+        stream = self._state.load()
+        if stream is None:
+            remains = self._state.load_forgotten()
+            self._report.forgotten = bool(remains)
+            return mime.read(remains, "what remains of the payload") if remains else None
         try:
-            if self._report.source == "disk":  # the save may have been killed before its last sync
-                files.sync_folders(self._state.path.parent)
-            client = self._client()
-            seconds = BRIEF_DELETE_SECONDS if briefly else DELETE_SECONDS
-            self._calls.run(batch, client.no_answer_error, seconds)
-        except Exception as error:
-            failure = as_failure(error)
-            self._report.explain(failure)
-            left = f"{len(batch.unfinished())} of {self._pointer.chunks} chunks are not deleted"
-            if briefly:
-                log_and_console(f"{left} yet: {failure.cause}. {finishing_unit.NAME} goes on.")
-            else:
-                advice = "The boot goes on, and the next one tries again."
-                log_and_console(f"WARNING: {left}: {failure} {advice}", logging.WARNING)
-        self._state.record_deleted(self._state.deleted().union(batch.done))
-        self._report.deleted = len(batch.done)
-        self._report.undeleted = len(batch.unfinished())
+            plain = packing.unpack(stream, self._pointer.sha256)
+        except Failure:
+            log_and_console(f"{self._state.path} is damaged, so the store is asked again")
+            return None
+        return packing.read_payload(plain)
 
     def _fetch(self) -> bytes:
+        """Return all the chunks, joined."""
         client = self._client()
         sizes: list[int] = []
 
@@ -107,14 +102,39 @@ class Delivery:
         numbers = range(self._pointer.chunks)
         batch = Batch(get, numbers, "chunks have arrived")
         try:
-            self._calls.run(batch, client.no_answer_error)
+            self._session.run(batch, self._session.fetch_deadline(), client.no_answer_error)
         finally:
             self._report.fetched = len(batch.done)
-        with self._naming_the_prefix():
-            return self._store.decode(b"".join(batch.done[number] for number in numbers))
+        return b"".join(batch.done[number] for number in numbers)
+
+    def _delete(self, deadline: Deadline) -> Failure | None:
+        """Return why chunks are left, if any are. This never raises."""
+        numbers = self.undeleted()
+        if not numbers:
+            return None
+        batch = Batch(self._delete_chunk, numbers, "are deleted")
+        failure = None
+        try:
+            if self._report.source == "disk":  # the save may have been killed before its last sync
+                files.sync_folders(self._state.path.parent)
+            self._session.run(batch, deadline, self._client().no_answer_error)
+        except Exception as error:
+            failure = as_failure(error)
+            self._report.explain(failure)
+        self._state.record_deleted(self._state.deleted().union(batch.done))
+        self._report.deleted = len(batch.done)
+        self._report.undeleted = len(batch.unfinished())
+        return failure
+
+    def _delete_chunk(self, number: int) -> None:
+        self._client().delete_chunk(self._pointer.chunk_name(number))
+
+    def _left(self) -> str:
+        return f"{self._report.undeleted} of {self._pointer.chunks} chunks are not deleted"
 
     def _client(self) -> Client:
-        return self._calls.session.client(self._store, self._pointer.region, self._pointer.endpoint)
+        pointer = self._pointer
+        return self._session.client(STORES[pointer.store], pointer.region, pointer.endpoint)
 
     @contextlib.contextmanager
     def _naming_the_prefix(self) -> Iterator[None]:
@@ -122,4 +142,4 @@ class Delivery:
             yield
         except Failure as failure:
             place = f"{self._pointer.store} {self._pointer.prefix}"
-            raise Failure(f"{failure.cause} ({place})", failure.remedy) from None
+            raise failure.with_cause(f"{failure.cause} ({place})") from None

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import files, report
+from ..aws.client import Session
 from ..aws.retry import Batch
 from ..aws.stores import STORES
 from ..errors import Failure
+from ..report import Report
 from ..stubs.references import Reference
-from .calls import Calls
 
 _DEFAULT_STAGE = "AWSCURRENT"
 
@@ -26,8 +27,8 @@ class _Source(NamedTuple):
     stage: str | None
 
 
-def fetch(wanted: Sequence[Reference], region: str, calls: Calls, outcome: report.Report) -> None:
-    """Each source is read once, however many files come from it. `region` is the instance's."""
+def fetch(wanted: Sequence[Reference], region: str, session: Session, outcome: Report) -> None:
+    """Write each reference's file. A source is read only once. `region` is the instance's."""
     if not wanted:
         return
     readers: dict[_Source, list[Reference]] = {}
@@ -36,7 +37,7 @@ def fetch(wanted: Sequence[Reference], region: str, calls: Calls, outcome: repor
         source = _Source(reference.store, reference.region or region, reference.source, stage)
         readers.setdefault(source, []).append(reference)
     sources = list(readers)
-    clients = [calls.session.client(STORES[source.store], source.region) for source in sources]
+    clients = [session.client(STORES[source.store], source.region) for source in sources]
 
     def read(number: int) -> dict[str, bytes]:
         source = sources[number]
@@ -51,7 +52,7 @@ def fetch(wanted: Sequence[Reference], region: str, calls: Calls, outcome: repor
         return _naming(readers[sources[number]][0], clients[number].no_answer_error())
 
     batch = Batch(read, range(len(sources)), "referenced secrets have arrived")
-    calls.run(batch, no_answer_error)
+    session.run(batch, session.fetch_deadline(), no_answer_error)
     _write({name: content for read in batch.done.values() for name, content in read.items()})
     outcome.files = [{"name": reference.name, "source": reference.fields()} for reference in wanted]
 
@@ -71,11 +72,9 @@ def _content(reference: Reference, value: bytes) -> bytes:
     except (ValueError, RecursionError):
         members = None
     if not isinstance(members, dict):
-        cause = f"{reference.source} is not a JSON object"
-        raise _naming(reference, Failure(cause, "Leave out key=, to get the whole value"))
+        raise _bad_value(reference, "is not a JSON object", "Leave out key=, to get all of it")
     if reference.key not in members:
-        cause = f"{reference.source} has no key {reference.key}"
-        raise _naming(reference, Failure(cause, "Correct key=, or add that key to the value"))
+        raise _bad_value(reference, f"has no key {reference.key}", "Correct key=, or add that key")
     member = members[reference.key]
     if isinstance(member, float):  # as it was written: 1.10 is not 1.1 to everyone
         member = json.loads(value, parse_float=str)[reference.key]
@@ -83,12 +82,16 @@ def _content(reference: Reference, value: bytes) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
+def _bad_value(reference: Reference, fault: str, remedy: str) -> Failure:
+    return Failure(f"reference {reference.name}: {reference.source} {fault}", remedy, "bad-value")
+
+
 def _naming(reference: Reference, failure: Failure) -> Failure:
-    return type(failure)(f"reference {reference.name}: {failure.cause}", failure.remedy)
+    return failure.with_cause(f"reference {reference.name}: {failure.cause}")
 
 
 def _write(contents: dict[str, bytes]) -> None:
-    """The folder gets its name only when it is complete."""
+    """Write the files into a folder that gets its name only when it is complete."""
     report.make_folder()
     unfinished = _unfinished_folder()
     with files.named_errors(_folder()):
@@ -101,8 +104,8 @@ def _write(contents: dict[str, bytes]) -> None:
 
 
 def _folder() -> Path:
-    return report.PATH.with_name("secrets")
+    return report.beside("secrets")
 
 
 def _unfinished_folder() -> Path:
-    return report.PATH.with_name(".secrets.new")
+    return report.beside(".secrets.new")

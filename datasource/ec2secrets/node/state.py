@@ -7,17 +7,15 @@ import hashlib
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from .. import files
 from ..errors import Failure
-
-if TYPE_CHECKING:
-    from ..stubs.pointer import Pointer
+from ..stubs.pointer import Pointer
 
 VERSION = 1
 FOLDER = "ec2secrets"
-REMAINS = ".forgotten"  # the suffix of what `forget` leaves in a payload's place
+FORGOTTEN = ".forgotten"  # the suffix of what `forget` leaves in a payload's place
+SHARED_SCRIPTS_RECORD = f"{FOLDER}/shared-scripts"
 
 
 class State:
@@ -35,11 +33,12 @@ class State:
         """The saved gzip stream, still to be verified, or None."""
         return read(self.path)
 
-    def load_remains(self) -> bytes | None:
-        return read(self.path.with_suffix(REMAINS))
+    def load_forgotten(self) -> bytes | None:
+        """The user-data that `forget` left in the payload's place, or None."""
+        return read(self.path.with_suffix(FORGOTTEN))
 
     def save(self, stream: bytes) -> None:
-        """When this returns, the stream will outlast a power cut."""
+        """Save the stream. When this returns, it will outlast a power cut."""
         with files.named_errors(self.path.parent):
             self.path.parent.mkdir(mode=0o700, exist_ok=True)
             self._deletion_record.unlink(missing_ok=True)
@@ -51,16 +50,15 @@ class State:
         except (OSError, ValueError):
             return set()
 
-    def owed(self) -> list[int]:
+    def undeleted(self) -> list[int]:
         deleted = self.deleted()
         return [number for number in self._to_delete if number not in deleted]
 
     def record_deleted(self, numbers: Iterable[int]) -> None:
-        """Losing this record costs only a repeated delete, so it need not be synced, or succeed."""
+        """Record which chunks are gone. To lose this costs only a repeated delete."""
+        lines = [b"%d\n" % number for number in sorted(numbers)]
         with contextlib.suppress(Failure):
-            files.replace(
-                self._deletion_record, *(b"%d\n" % n for n in sorted(numbers)), sync=False
-            )
+            files.replace(self._deletion_record, *lines, sync=False)
 
 
 def read(path: Path) -> bytes | None:
@@ -74,20 +72,6 @@ def read(path: Path) -> bytes | None:
     except (OSError, ValueError, LookupError, TypeError):
         return b""  # which fails verification like any other damage
     if version != VERSION:
-        raise Failure(
-            f"{path} has a format version that this ec2secrets cannot read",
-            "Install the newer ec2secrets that wrote it",
-        )
+        cause = f"{path} has a format version that this ec2secrets cannot read"
+        raise Failure(cause, "Install the newer ec2secrets that wrote it", "newer-format")
     return content
-
-
-def header(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.readline()
-
-
-def has_prefix(path: Path, prefix: str) -> bool:
-    try:
-        return bool(json.loads(header(path))["prefix"] == prefix)
-    except (ValueError, LookupError, TypeError):
-        return False

@@ -104,6 +104,7 @@ def _check_template(part: Part) -> Iterator[str]:
         raise Failure(
             f"{part.where} is not a valid Jinja template (line {part.first_line + error.lineno})",
             "Correct it. Put shell such as ${#x} between {% raw %} and {% endraw %}",
+            "bad-user-data",
         ) from None
     except RecursionError:
         raise _error(part, "is a Jinja template that is nested too deeply") from None
@@ -173,8 +174,9 @@ def _check_command_list(part: Part, name: str, commands: yaml.Node) -> Iterator[
             raise Failure(
                 f"{entry} that is neither a string nor a list",
                 "Put it in quotes. YAML takes a line that has `: ` in it for a mapping",
+                "bad-user-data",
             )
 
 
 def _error(part: Part, flaw: str) -> Failure:
-    return Failure(f"{part.where} {flaw}", parts.CORRECT_IT)
+    return Failure(f"{part.where} {flaw}", parts.CORRECT_IT, "bad-user-data")

@@ -21,6 +21,7 @@ def parse_age(text: str) -> int:
         raise Failure(
             "--older-than must be a whole number followed by s, m, h or d",
             "Write it as 90m, 24h or 7d",
+            "bad-argument",
         )
     return int(match[1]) * UNIT_SECONDS[match[2]]
 
@@ -46,6 +47,7 @@ def with_prefix(account: Account, prefix: str) -> Payload:
     raise Failure(
         f"no payload in {account.store.name} in {account.region} has the prefix {prefix!a}",
         "Give a whole prefix as `ec2secrets list` shows it, with the same --store and --region",
+        "not-found",
     )
 
 

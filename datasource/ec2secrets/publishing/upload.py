@@ -16,7 +16,8 @@ class ChunksLeft(Failure):
     def __init__(self, left: Mapping[str, Failure], after: Failure | None = None) -> None:
         name, first = next(iter(left.items()))
         cause = f"could not remove {len(left)} of the chunks, beginning with {name}: {first.cause}"
-        super().__init__(f"{after.cause}, and then {cause}" if after else cause, first.remedy)
+        whole_cause = f"{after.cause}, and then {cause}" if after else cause
+        super().__init__(whole_cause, first.remedy, "chunks-left")
         self.left = dict(left)
         self.after = after  # the failure that made them useless, if there was one
 
@@ -32,7 +33,7 @@ def create_chunks(
     progress: Progress,
     description: str | None = None,
 ) -> None:
-    """If anything is raised, `progress` included, remove these chunks, and nobody else's."""
+    """Create the chunks. If anything is raised, by `progress` too, remove them and no others."""
     tag_list = [{"Key": key, "Value": value} for key, value in tags]
     more: dict[str, Any] = {"Tags": tag_list} if tag_list else {}
     if description:
@@ -48,8 +49,10 @@ def create_chunks(
                 is_ours = failure.may_have_acted and _is_ours(account, name, chunk)
                 if is_ours is None:
                     unsure[f"{name}, if it was created"] = failure
-                if not is_ours and failure.code == account.store.exists:
-                    raise Failure(f"{name} exists already", "Choose another --prefix") from None
+                if not is_ours and failure.aws_code == account.store.exists:
+                    raise Failure(
+                        f"{name} exists already", "Choose another `prefix`", "prefix-taken"
+                    ) from None
                 if not is_ours:
                     raise
             except KeyboardInterrupt:
@@ -60,13 +63,13 @@ def create_chunks(
     except BaseException as error:
         left = {**account.remove(created, _unfailing(progress)), **unsure}
         if left:
-            interrupted = Failure("publishing was interrupted", "Try again")
+            interrupted = Failure("publishing was interrupted", "Try again", "interrupted")
             raise ChunksLeft(left, error if isinstance(error, Failure) else interrupted) from error
         raise
 
 
 def _unfailing(progress: Progress) -> Progress:
-    """A caller that cancels by raising must not cancel the clean-up too."""
+    """`progress` without its exceptions: a caller that cancels must not cancel the clean-up."""
 
     def report(verb: str, number: int, total: int) -> None:
         with contextlib.suppress(Exception):

@@ -11,17 +11,21 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from .. import limits
-from ..aws.partitions import REGION
-from ..aws.stores import STORES, Store
+from ..aws.endpoints import REGION
 from ..errors import Failure
 from ..userdata.parts import Part
-from . import scripts
+from . import finding
 
 _START = "# ec2secrets-file"
 _LINE = re.compile(rb"(?<![^\r\n])[ \t]*# ec2secrets-file([^\r\n]*)")  # YAML ends lines at CR too
 _FILE_NAME = re.compile(r"(?!\.)[A-Za-z0-9._-]{1,255}")
-_STORES_BY_FIELD = {store.noun: store for store in STORES.values()}
-_FIELDS = (*_STORES_BY_FIELD, "key", "stage")
+# For each field that names a source: its store, what an ARN has before the name, and the name.
+# RDS and others put a ! in the secrets that they make. A parameter may end in :version or :label.
+_SOURCES = {
+    "secret": ("secretsmanager", "secret:", r"[\w/+=.@!-]{1,519}"),
+    "parameter": ("ssm", "parameter/", r"[\w/.-]{1,2048}(?::[\w.-]{1,100})?"),
+}
+_FIELDS = (*_SOURCES, "key", "stage")
 _REMEDY = f"Write it as `{_START} NAME secret=ID` or `{_START} NAME parameter=ID`"
 
 
@@ -38,11 +42,12 @@ class Reference(NamedTuple):
 
     @property
     def region(self) -> str | None:
-        """None means the instance's."""
+        """The region in an ARN. None means the instance's."""
         return self.source.split(":")[3] if self.is_arn else None
 
     def fields(self) -> str:
-        values = {STORES[self.store].noun: self.source, "key": self.key, "stage": self.stage}
+        noun = "parameter" if self.store == "ssm" else "secret"
+        values = {noun: self.source, "key": self.key, "stage": self.stage}
         return " ".join(f"{name}={shlex.quote(value)}" for name, value in values.items() if value)
 
     def line(self) -> str:
@@ -59,7 +64,8 @@ def find(parts: Iterable[Part]) -> list[Reference]:
     seen_lines = set()
     for part in parts:
         if not part.kind and _START.encode("utf-16-le")[:-1] in part.body:
-            raise Failure(f"{part.where} has a reference, but is UTF-16 text", "Save it as UTF-8")
+            cause = f"{part.where} has a reference, but is UTF-16 text"
+            raise Failure(cause, "Save it as UTF-8", "bad-reference")
         if _START.encode() not in part.body:
             continue
         for match in _LINE.finditer(without_quoted_stubs(part.body)):
@@ -72,18 +78,17 @@ def find(parts: Iterable[Part]) -> list[Reference]:
                     raise _Malformed(f"gives the name {reference.name} to a second source")
             except _Malformed as problem:
                 place = f"line {part.line_at(match.start())} of {part.where}"
-                raise Failure(f"the reference on {place} {problem}", _REMEDY) from None
+                cause = f"the reference on {place} {problem}"
+                raise Failure(cause, _REMEDY, "bad-reference") from None
             if len(found) > limits.REFERENCES:
-                raise Failure(
-                    f"{part.where} is over the limit of {limits.REFERENCES} references",
-                    "Take several values from one file in your script",
-                )
+                cause = f"{part.where} is over the limit of {limits.REFERENCES} references"
+                raise Failure(cause, "Take several values from one file", "too-large")
     return list(found.values())
 
 
 def without_quoted_stubs(text: bytes) -> bytes:
-    """A stub that a part quotes is for another machine, and so are its references."""
-    for start, end in scripts.documents_in(text):
+    """Blank out each stub that a text quotes. It and its references are for another machine."""
+    for start, end in finding.documents_in(text):
         if text.find(b"# ec2secrets-stub {", start, end) >= 0:
             text = text[:start] + b" " * (end - start) + text[end:]
     return text
@@ -105,15 +110,18 @@ def _parse(rest_of_line: bytes) -> Reference:
             raise _Malformed(f"has no printable value after {field}=")
         fields[field] = value
 
-    stores = [store for field, store in _STORES_BY_FIELD.items() if field in fields]
-    if len(stores) != 1:
+    nouns = fields.keys() & _SOURCES
+    if len(nouns) != 1:
         raise _Malformed("needs exactly one source: secret= or parameter=")
-    store = stores[0]
-    if not _is_name_or_arn(fields[store.noun], store):
-        raise _Malformed(f"has a {store.noun}= that is neither a {store.noun}'s name nor its ARN")
-    if "stage" in fields and not store.has_stages:
+    noun = nouns.pop()
+    store, arn_resource, pattern = _SOURCES[noun]
+    if fields[noun].startswith("arn:"):
+        pattern = rf"arn:aws[a-z-]*:{store}:{REGION}:\d{{12}}:{arn_resource}{pattern}"
+    if not re.fullmatch(pattern, fields[noun], re.ASCII):
+        raise _Malformed(f"has a {noun}= that is neither a {noun}'s name nor its ARN")
+    if "stage" in fields and noun != "secret":
         raise _Malformed("has stage=, which is for secrets; a parameter takes :version or :label")
-    return Reference(name, store.name, fields[store.noun], fields.get("key"), fields.get("stage"))
+    return Reference(name, store, fields[noun], fields.get("key"), fields.get("stage"))
 
 
 def _words(rest_of_line: bytes) -> list[str]:
@@ -127,11 +135,3 @@ def _words(rest_of_line: bytes) -> list[str]:
         raise _Malformed("is not UTF-8 text") from None
     except ValueError:
         raise _Malformed("has an unclosed quote, or ends in a backslash") from None
-
-
-def _is_name_or_arn(source: str, store: Store) -> bool:
-    pattern = store.name_pattern
-    if source.startswith("arn:"):
-        resource = store.noun + store.arn_separator + pattern
-        pattern = rf"arn:aws[a-z-]*:{store.name}:{REGION}:\d{{12}}:{resource}"
-    return bool(re.fullmatch(pattern, source, re.ASCII))

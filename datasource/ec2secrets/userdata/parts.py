@@ -111,7 +111,7 @@ def runnable(parts: Sequence[Part]) -> list[Part]:
     kept = [part for part in parts if not _is_empty(part, has_handler)]
     for part in kept:
         if flaw := flaw_in(part, has_handler):
-            raise Failure(f"{part.where} {flaw}", CORRECT_IT)
+            raise Failure(f"{part.where} {flaw}", CORRECT_IT, "bad-user-data")
     return kept
 
 

@@ -1,0 +1,130 @@
+"""Delete the chunks that the boot had no time for, and judge whether to forget the payload."""
+
+from __future__ import annotations
+
+import os
+import random
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Callable
+
+from .. import files
+from ..aws import retry
+from ..aws.stores import STORES
+from ..errors import Failure, Transient, as_failure
+from ..report import Report, log_and_console
+from . import last_boot
+
+SECONDS = 3600
+POLL_SECONDS = 1.0
+
+
+def delete_chunks() -> int:
+    """Return how many this run deleted. Raise unless delivery succeeded and no chunk is left."""
+    try:
+        with last_boot.locked_report() as report:
+            before = report.undeleted
+            if before:
+                _delete_or_raise(report)
+            return before
+    except Failure as failure:
+        log_and_console(f"finish failed: {failure}")
+        raise
+
+
+def folder_to_forget() -> Path | None:
+    """cloud-init's folder, if `forget_after_boot` is set and the payload is not forgotten yet."""
+    report = last_boot.delivered_report()
+    record = last_boot.record() if report.prefix and not report.forgotten else None
+    return record.cloud_folder if record and record.settings.forget_after_boot else None
+
+
+def reason_not_to_forget(cloud_folder: Path, wait: bool) -> str | None:
+    """Why the payload has to stay for now, or None. With `wait`, cloud-init may end first."""
+    while wait and last_boot.is_cloud_init_running():
+        time.sleep(POLL_SECONDS)
+    last_boot.delivered_report()  # a later stage may have found a fault
+    if last_boot.is_cloud_init_running():
+        return "cloud-init is still running"
+    if last_boot.has_cloud_init_succeeded(cloud_folder):
+        return None
+    reason = "cloud-init had an error, or did not run to its end"
+    log_and_console(f"the payload is not forgotten: {reason}")
+    return reason
+
+
+def long_pauses(uniform: Callable[[float, float], float] = random.uniform) -> Iterator[float]:
+    """Longer pauses than a boot's: nothing waits for this, and thousands of nodes may run it."""
+    return retry.pauses(uniform, first=1, last=60)
+
+
+def attempts(
+    numbers: Iterable[int], is_deleted: Callable[[int], bool], pauses: Iterator[float]
+) -> Iterator[float]:
+    """Try one chunk at a time, which is gentlest on a quota. Yields the seconds to wait after each.
+
+    A chunk that fails goes to the back, so that it cannot keep the others from being deleted.
+    """
+    undeleted = deque(numbers)
+    while undeleted:
+        number = undeleted.popleft()
+        if is_deleted(number):
+            yield 0
+        else:
+            undeleted.append(number)
+            yield next(pauses)
+
+
+def _delete_or_raise(report: Report) -> None:
+    try:
+        if record := last_boot.record():
+            _delete(record, report)
+    except Exception as error:
+        report.explain(as_failure(error))
+        report.write()
+    if report.undeleted:
+        left = f"{report.undeleted} of {report.chunks} chunks are not deleted"
+        raise Failure(f"{left}: {report.cause}", str(report.remedy), str(report.code))
+
+
+def _delete(record: last_boot.Record, report: Report) -> None:
+    from ..aws.client import Session  # here, so that a run with nothing to do does not pay for it
+
+    deadline = time.monotonic() + SECONDS
+    pointer, state = record.pointer, record.state
+    os.environ.update(record.environment)
+    session = Session(lambda: record.settings, record.metadata_address)
+    client = session.client(STORES[pointer.store], pointer.region, pointer.endpoint)
+
+    def is_deleted(number: int) -> bool:
+        if not state.path.exists():
+            raise Failure(
+                f"{state.path} is gone, so they may be the only copy",
+                "Reboot to fetch them again, or use `ec2secrets delete`",
+                "damaged-state",
+            )
+        try:
+            client.delete_chunk(pointer.chunk_name(number))
+        except Transient as failure:
+            report.explain(failure)
+            report.retries += 1
+            return False
+        state.record_deleted({*state.deleted(), number})
+        undeleted.remove(number)
+        report.deleted += 1
+        return True
+
+    if state.path.exists():  # the boot that saved it may have been killed before its last sync
+        files.sync_folders(state.path.parent)
+    undeleted = state.undeleted()
+    for pause in attempts(undeleted, is_deleted, long_pauses()):
+        report.undeleted = len(undeleted)
+        report.write()
+        if undeleted and time.monotonic() + pause > deadline:
+            return
+        time.sleep(pause)
+    report.undeleted = 0
+    report.code = report.cause = report.remedy = None
+    report.write()

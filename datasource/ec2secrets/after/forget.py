@@ -1,0 +1,76 @@
+"""Remove the payload from the node, and leave later boots what they need in its place.
+
+The saved payload goes last. Until then a boot uses it as ever, so a kill costs nothing.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from .. import files
+from ..errors import Failure
+from ..node import state
+from ..userdata.parts import Part
+from . import copies, last_boot, later_boots
+
+CLOUD_FOLDER = Path("/var/lib/cloud")
+
+
+def run(cloud_folder: Path) -> list[str] | None:
+    """Forget. Returns what will no longer run on each boot, or None if there was no payload."""
+    _refuse_if_early()  # before the lock too, which `finish` may hold for an hour
+    with last_boot.locked_report() as report, files.named_errors(cloud_folder):
+        _refuse_if_early()
+        current = (cloud_folder / "instance").resolve()
+        ours = sorted(cloud_folder.resolve().glob(f"instances/*/{state.FOLDER}/*"))
+        payloads = {
+            path: later_boots.saved_parts(path) for path in ours if path.suffix == ".payload"
+        }
+        unfinished = [path for path in ours if path.suffix == ".new"]  # a killed save leaves one
+        stopping = _prepare_later_boots(report.prefix, current, payloads) if report.prefix else []
+
+        parts = [part for payload in payloads.values() for part in payload]
+        saved = [path for path in ours if path.suffix in (".payload", state.FORGOTTEN)]
+        for instance in sorted({path.parents[1] for path in saved}):
+            copies.remove(cloud_folder, instance, parts, is_current=instance == current)
+
+        files.remove([*unfinished, *payloads])
+        report.forgotten = bool(report.prefix)
+        report.write()
+    return stopping if payloads else None
+
+
+def _refuse_if_early() -> None:
+    undeleted = last_boot.delivered_report().undeleted
+    if last_boot.is_cloud_init_running():
+        raise Failure(
+            "cloud-init is still running", "Run `cloud-init status --wait` first", "too-early"
+        )
+    if undeleted:
+        cause = f"{undeleted} of the payload's chunks are still in the store"
+        raise Failure(cause, "Run `ec2secrets finish` first", "too-early")
+
+
+def _prepare_later_boots(
+    prefix: str, instance: Path, payloads: dict[Path, list[Part]]
+) -> list[str]:
+    """Write the .forgotten file of this boot's payload, and return what will no longer run.
+
+    That file makes a stub count as delivered. So an earlier stub's payload, which may never have
+    run, gets none.
+    """
+    folder = instance / state.FOLDER
+    config = later_boots.kept_config(instance)
+    stopping = []
+    for path, parts in payloads.items():
+        is_this_boots = path.parent == folder and later_boots.has_prefix(path, prefix)
+        if is_this_boots and later_boots.DAMAGED not in parts:
+            later_boots.save(path, parts, config)
+            stopping += later_boots.per_boot_parts(parts, config)
+    if not any(later_boots.has_prefix(path, prefix) for path in folder.glob(f"*{state.FORGOTTEN}")):
+        raise Failure(
+            f"the saved payload in {folder} is missing or damaged, so the next boot will fail",
+            "Restore it, or replace the node",
+            "damaged-state",
+        )
+    return stopping

@@ -1,0 +1,124 @@
+"""What the commands ask first: how this boot's delivery ended, and whether cloud-init has."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import report
+from ..errors import Failure
+from ..node import stage
+from ..node.state import State
+from ..report import Report
+from ..settings import Settings
+from ..stubs.pointer import Pointer
+
+PROCESSES = Path("/proc")
+_STUB_RAN = Failure(
+    "a script ran the stub, so its payload was not fetched",
+    "Make the stub the user-data, or a MIME part of it",
+    "stub-ran",
+)
+
+
+class Record(NamedTuple):
+    """What node/boot.py recorded, so that a command can call the store exactly as the boot did."""
+
+    pointer: Pointer
+    state: State
+    settings: Settings
+    metadata_address: str
+    cloud_folder: Path
+    environment: dict[str, str]  # of cloud-init's unit
+
+    def __repr__(self) -> str:
+        return "Record(...)"
+
+
+def record() -> Record | None:
+    try:
+        fields = json.loads(report.beside(stage.BOOT_RECORD).read_bytes())
+    except FileNotFoundError:
+        return None
+    pointer = Pointer(**fields["pointer"])
+    return Record(
+        pointer,
+        State(Path(fields["instance_folder"]), fields["instance_id"], pointer),
+        Settings(**fields["settings"]),
+        fields["metadata_address"],
+        Path(fields["cloud_folder"]),
+        fields["environment"],
+    )
+
+
+def current_report() -> Report:
+    """The report, corrected by what has happened since it was written."""
+    found = report.read()
+    if found.state == "delivered" and stage.was_killed():
+        return stage.failed(found, stage.KILLED)
+    if found.state != "failed" and report.beside(stage.STUB_RAN).exists():
+        return stage.failed(found, _STUB_RAN)
+    return found
+
+
+def delivered_report() -> Report:
+    """The report, or a Failure unless the datasource has run and succeeded."""
+    found = current_report()
+    if found.state == "not-run":
+        raise Failure(
+            "the datasource has not run on this boot",
+            "Run `ec2secrets doctor` on the node",
+            "not-run",
+        )
+    if found.state == "failed":
+        raise Failure(f"delivery failed: {found.cause}", str(found.remedy), str(found.code))
+    return found
+
+
+@contextlib.contextmanager
+def locked_report() -> Iterator[Report]:
+    """The report of a delivery that succeeded, for one command at a time to change."""
+    delivered_report()
+    try:
+        lock = os.open(report.beside("lock"), os.O_WRONLY | os.O_CREAT, 0o600)
+    except PermissionError:
+        raise Failure("only root may do this", "Run it with sudo", "needs-root") from None
+    with open(lock, "wb"):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield delivered_report()
+
+
+def is_cloud_init_running() -> bool:
+    has_ended = _result().exists() and not stage.cloud_init_status().get("stage")
+    return not has_ended or _is_handling_hotplug()
+
+
+def has_cloud_init_succeeded(cloud_folder: Path) -> bool:
+    """Whether cloud-init ran to its end with no error.
+
+    A module that reboots the machine leaves no error, although later modules have not run. So this
+    also asks for the file that the last modules write.
+    """
+    finished = cloud_folder / "instance/boot-finished"
+    started = report.beside(stage.LOCK).stat().st_mtime
+    if not finished.exists() or finished.stat().st_mtime < started:
+        return False
+    return not json.loads(_result().read_bytes())["v1"]["errors"]
+
+
+def _result() -> Path:
+    return stage.CLOUD_INIT_STATUS.with_name("result.json")
+
+
+def _is_handling_hotplug() -> bool:
+    """Whether a hotplug event is being handled. That process will write the pickle back."""
+    for path in PROCESSES.glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if b"\0devel\0hotplug-hook\0" in path.read_bytes():
+                return True
+    return False

@@ -1,0 +1,70 @@
+"""Give back the semaphores that a failed boot used up, so that the next boot runs every module.
+
+cloud-init creates a semaphore, an empty file, for each module that is to run only once. Those of
+`cloud-init-per`, in the same folders, guard a user's commands and are never removed. See
+docs/formats.md for the two files that this keeps.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from .. import files
+from . import state
+
+_APPLIED = f"{state.FOLDER}/applied"
+_BEFORE_FAILURE = f"{state.FOLDER}/marks-before-failure"
+
+
+def record_before_failure(cloud: Path, instance: Path) -> None:
+    """Record the semaphores that exist, before the first of a run of failed boots adds to them."""
+    record = instance / _BEFORE_FAILURE
+    with files.named_errors(record):
+        if not record.exists():
+            record.parent.mkdir(mode=0o700, exist_ok=True)
+            names = [path.name for path in _semaphores_in(instance) + _semaphores_in(cloud)]
+            files.replace(record, "\n".join(names).encode())
+
+
+def reset(cloud: Path, instance: Path, has_payload: bool = False) -> None:
+    """Delete the semaphores that failed boots created, so that per-instance modules run again.
+
+    Call it before any user-data runs.
+    """
+    record = instance / _BEFORE_FAILURE
+    is_first_payload = has_payload and not (instance / _APPLIED).exists()
+    if not (is_first_payload or record.exists()):
+        return
+    with files.named_errors(instance / "sem"):
+        per_instance = _semaphores_in(instance)
+        earlier = set(record.read_text().split()) if record.exists() else None
+        is_unrecorded = earlier is None or any(path.name in earlier for path in per_instance)
+        if is_first_payload and is_unrecorded:
+            files.remove(_left_by_other_user_data(cloud, instance))
+        else:
+            present = _semaphores_in(cloud) + per_instance
+            files.remove([path for path in present if path.name not in (earlier or ())])
+        if is_first_payload:
+            files.replace(instance / _APPLIED)
+        if earlier is not None:
+            files.remove([record])
+
+
+def _left_by_other_user_data(cloud: Path, instance: Path) -> list[Path]:
+    """The semaphores and scripts of boots with ordinary user-data, or that failed under 0.1.0.
+
+    Those boots kept no record. A per-once semaphore is theirs if it is no older than their first.
+    """
+    per_instance = _semaphores_in(instance)
+    if not per_instance:
+        return []
+    first_boot = min(path.stat().st_mtime_ns for path in per_instance)
+    per_once = [path for path in _semaphores_in(cloud) if path.stat().st_mtime_ns >= first_boot]
+    scripts = [path for path in (instance / "scripts").iterdir() if path.is_file()]
+    return scripts + per_once + per_instance
+
+
+def _semaphores_in(folder: Path) -> list[Path]:
+    """cloud-init's own: per-instance in an instance's folder, and per-once in /var/lib/cloud."""
+    patterns = ("sem/config_*", "sem/consume_data", "sem/update_sources")
+    return [path for pattern in patterns for path in folder.glob(pattern)]

@@ -1,0 +1,12 @@
+"""The Python API, which `import ec2secrets` offers. docs/python.md describes it."""
+
+from ..errors import Failure as Failure
+from ..stubs.pointer import Pointer as Pointer
+from ..stubs.references import Reference as Reference
+from .inspection import Inspection as Inspection
+from .inspection import PartSummary as PartSummary
+from .inspection import inspect as inspect
+from .publication import Published as Published
+from .publication import delete as delete
+from .publication import publish as publish
+from .stores import StoreName as StoreName

@@ -1,0 +1,20 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.sandbox import REPOSITORY
+from tests.unit.test_docs import PAGES, blocks
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.name)
+def test_shell_examples(page, aws, tmp_path):
+    script = f'ec2secrets() {{ "{sys.executable}" -m ec2secrets "$@"; }}\n' + "".join(
+        blocks(page, "sh")
+    )
+    environment = {"AWS_ENDPOINT_URL": aws.url, "PYTHONPATH": str(REPOSITORY / "datasource")}
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=tmp_path, env={**os.environ, **environment}, capture_output=True
+    )
+    assert (done.returncode, done.stderr, "CreateSecret" in aws.operations()) == (0, b"", True)

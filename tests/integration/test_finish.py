@@ -1,0 +1,155 @@
+import itertools
+import json
+import logging
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from ec2secrets import report
+from ec2secrets.after import finish
+from ec2secrets.errors import Failure
+from ec2secrets.node import boot, delivery
+from tests.sandbox import REPOSITORY, samples
+from tests.sandbox.aws import STORES
+from tests.sandbox.node import enable_finishing_unit, host
+
+
+@pytest.fixture(autouse=True)
+def short_clocks(monkeypatch):
+    enable_finishing_unit()
+    monkeypatch.setattr(delivery, "BRIEF_DELETE_SECONDS", 0.1)
+    monkeypatch.setattr(finish, "long_pauses", lambda: itertools.repeat(0.01))
+
+
+def refusing_deletes(code="ThrottlingException", only=None):
+    return lambda call: code if "Delete" in call.operation and only in (None, call.name) else None
+
+
+@pytest.fixture
+def owing(node, aws):
+    """A node whose boot could delete none of its three chunks."""
+    aws.fault = refusing_deletes()
+    node.boot(samples.capa(aws))
+    return node
+
+
+def test_a_pending_deletion_is_no_warning(node, aws, caplog, console):
+    aws.fault = refusing_deletes()
+    node.boot(samples.capa(aws))
+    assert [record for record in caplog.records if record.levelno > logging.INFO] == []
+    assert "3 of 3 chunks are not deleted yet" in console.read_text()
+    assert (report.read().state, report.read().undeleted) == ("delivered", 3)
+
+
+def test_a_masked_unit_does_not_count_as_enabled():
+    delivery.FINISHING_UNIT.unlink()
+    delivery.FINISHING_UNIT.symlink_to(os.devnull)
+    assert not delivery.is_finishing_unit_enabled()
+
+
+def test_cloud_init_gets_the_payload_while_the_deletes_are_under_way(node, aws, monkeypatch):
+    monkeypatch.setattr(delivery, "BRIEF_DELETE_SECONDS", 30)
+    handed_over = threading.Event()
+    aws.fault = lambda call: "Delete" in call.operation and not handed_over.wait(30)
+    settings = {"endpoint_url": aws.url}
+    boot.run(host(samples.capa(aws), node.cloud_folder, node.imds.url, settings))
+    assert (report.read().state, report.read().undeleted) == ("delivered", 3)
+    handed_over.set()
+    boot.wait_for_deletion()
+    assert (report.read().undeleted, aws.names()) == (0, [])
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_it_deletes_what_is_owed_once_the_store_allows(node, aws, cli, store):
+    aws.fault = refusing_deletes()
+    user_data = samples.capa(aws, store=store)
+    node.boot(user_data)
+    refusals = iter(["ThrottlingException", "reset", "AccessDeniedException", "lost"])
+    aws.fault = lambda call: next(refusals, None)
+    assert cli("finish")[0] == 0
+    assert aws.names() == []
+    found = json.loads(cli("status", "--json")[1])
+    assert (found["deleted"], found["undeleted"], found["cause"]) == (found["chunks"], 0, None)
+    aws.calls.clear()
+    node.boot(user_data)
+    assert aws.calls == []
+
+
+def test_status_follows_each_deletion(node, aws, cli, monkeypatch):
+    monkeypatch.setattr(delivery.Delivery, "delete_briefly", lambda self: None)
+    node.boot(samples.capa(aws))
+    seen = []
+    aws.fault = lambda call: seen.append(report.read().undeleted)
+    assert cli("finish")[1] == b"Deleted 3 chunks. No chunk is left to delete.\n"
+    assert seen == [3, 2, 1]
+
+
+def test_it_fails_if_a_chunk_remains_and_deletes_the_others(owing, aws, cli, monkeypatch, console):
+    monkeypatch.setattr(finish, "SECONDS", 1)
+    stuck = aws.names()[0]
+    aws.fault = refusing_deletes("AccessDeniedException", only=stuck)
+    status, _, errors = cli("finish")
+    assert (status, aws.names(), report.read().undeleted) == (1, [stuck], 1)
+    assert f"1 of 3 chunks are not deleted: secretsmanager:DeleteSecret on {stuck}" in errors
+    assert "finish failed: 1 of 3 chunks" in console.read_text()
+
+
+def test_it_stops_at_a_refusal_that_waiting_cannot_mend(owing, aws, cli):
+    aws.fault = refusing_deletes("ValidationException")
+    status, _, errors = cli("finish")
+    assert (status, "ValidationException" in errors) == (1, True)
+
+
+def test_it_deletes_nothing_once_the_saved_payload_is_gone(owing, aws, cli):
+    next(owing.folder.glob("ec2secrets/*.payload")).unlink()
+    aws.fault = lambda call: None
+    status, _, errors = cli("finish")
+    assert (status, len(aws.names())) == (1, 3)
+    assert "is gone, so they may be the only copy" in errors
+
+
+def test_it_fails_and_deletes_nothing_after_a_failed_delivery(node, aws, cli):
+    payload = samples.script("x") + b"# ec2secrets-file a secret=missing\n"
+    with pytest.raises(Failure, match="reference a"):
+        node.boot(samples.capa(aws, payload), deadline_seconds=1.5)
+    status, _, errors = cli("finish")
+    assert (status, len(aws.names())) == (1, 1)
+    assert "delivery failed: reference a" in errors
+
+
+def test_it_fails_if_the_datasource_has_not_run(cli):
+    status, _, errors = cli("finish")
+    assert (status, "has not run on this boot" in errors) == (1, True)
+
+
+@pytest.mark.parametrize("kind", ["deleted", "kept", "no stub"])
+def test_with_nothing_owed_it_makes_no_call(node, aws, cli, kind):
+    payload = samples.script("x")
+    node.boot(payload if kind == "no stub" else samples.own(aws, payload, keep=kind == "kept"))
+    aws.calls.clear()
+    assert cli("finish")[0] == 0
+    assert aws.calls == []
+
+
+def test_with_nothing_owed_it_loads_no_library():
+    code = "import sys, ec2secrets.cli.main, ec2secrets.cli.finish; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=REPOSITORY / "datasource")
+    assert {"botocore", "urllib3", "yaml", "ssl", "email"} & set(loaded.decode().split()) == set()
+
+
+def test_it_uses_the_proxy_rules_of_cloud_inits_unit(node, aws, cli, monkeypatch):
+    monkeypatch.setenv("no_proxy", "store.example")
+    aws.fault = refusing_deletes()
+    node.boot(samples.capa(aws))
+    monkeypatch.delenv("no_proxy")
+    seen = set()
+    aws.fault = lambda call: seen.add(os.environ.get("no_proxy"))
+    cli("finish")
+    assert seen == {"store.example"}
+
+
+def test_the_boots_record_is_for_root_alone(owing):
+    assert report.PATH.with_name("finish.json").stat().st_mode & 0o777 == 0o600
