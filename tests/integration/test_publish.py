@@ -284,6 +284,26 @@ def test_what_only_some_releases_reject_is_a_warning(cli, commands, message):
     assert "hunter2" not in errors
 
 
+PATCH = b'[{"op": "add", "path": "/runcmd", "value": ["hunter2"]}]'
+
+
+@pytest.mark.parametrize(
+    ("content", "where"),
+    [
+        (b"#cloud-config-jsonp\n" + PATCH, "a"),
+        (samples.multipart(("text/cloud-config-jsonp", PATCH)), "part 1 of a"),
+        (JINJA + b"#cloud-config-jsonp\n" + PATCH, "a"),
+        (b"#cloud-config-archive\n- |\n  #cloud-config-jsonp\n  " + PATCH, "entry 1 of a"),
+    ],
+    ids=["plain", "by its type", "template", "archive"],
+)
+def test_a_json_patch_is_logged_whole_so_it_is_a_warning(cli, content, where):
+    status, _, errors = cli("publish", "a", a=content)
+    assert status == 0
+    assert errors.count(f"{where} is a #cloud-config-jsonp, which cloud-init writes whole") == 1
+    assert "hunter2" not in errors
+
+
 @pytest.mark.parametrize(
     "content",
     [

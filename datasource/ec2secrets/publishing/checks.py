@@ -21,6 +21,7 @@ _LIKE_A_REFERENCE = re.compile(rb"ec2secrets-file +([\w.-]{1,255}) .{0,200}?(?:s
 _STRING = "tag:yaml.org,2002:str"
 _PLACEHOLDER = "jinja-expression"
 _NULL = "tag:yaml.org,2002:null"
+_JSON_PATCH = "text/cloud-config-jsonp"
 
 
 def check(members: Sequence[Part]) -> list[str]:
@@ -36,6 +37,8 @@ def check(members: Sequence[Part]) -> list[str]:
             warnings += _check_template(part)
         if part.kind in _YAML_TYPES:
             warnings += _check_yaml(part)
+        if part.kind == _JSON_PATCH:
+            warnings.append(_logged_whole(part))
     return warnings
 
 
@@ -73,9 +76,8 @@ def _check_yaml(part: Part) -> Iterator[str]:
         yield from _check_commands(part, root)
     if part.kind == parts.ARCHIVE:
         for entry in _archived_parts(part, list(document)):
-            if entry.kind in (parts.CLOUD_CONFIG, parts.JINJA) and not parts.only_comments(
-                entry.body
-            ):
+            is_checked = entry.kind in (parts.CLOUD_CONFIG, parts.JINJA, _JSON_PATCH)
+            if is_checked and not parts.only_comments(entry.body):
                 yield from check([entry])
 
 
@@ -109,6 +111,8 @@ def _check_template(part: Part) -> Iterator[str]:
     except RecursionError:
         raise _error(part, "is a Jinja template that is nested too deeply") from None
 
+    if parts.sniff(start) == _JSON_PATCH:
+        yield _logged_whole(part)
     if parts.sniff(start) != parts.CLOUD_CONFIG:
         return
     # Only the node can render it. Without its tags, and with a word for each expression, most
@@ -176,6 +180,13 @@ def _check_command_list(part: Part, name: str, commands: yaml.Node) -> Iterator[
                 "Put it in quotes. YAML takes a line that has `: ` in it for a mapping",
                 "bad-user-data",
             )
+
+
+def _logged_whole(part: Part) -> str:
+    return (
+        f"{part.where} is a #cloud-config-jsonp, which cloud-init writes whole to its log. Older "
+        "releases let any user read that log. Put secrets in a #cloud-config"
+    )
 
 
 def _error(part: Part, flaw: str) -> Failure:
