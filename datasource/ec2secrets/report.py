@@ -39,9 +39,18 @@ class Report:
     files: list[dict[str, str]] = field(default_factory=list)  # each reference's name and source
     forgotten: bool = False
     code: str | None = None  # that goes with the cause
+    absent: list[str] = field(default_factory=list)  # the references that have no file
+    warnings: list[str] = field(default_factory=list)
+    refreshed: str | None = None  # when `ec2secrets refresh` last succeeded
 
     def explain(self, failure: Failure) -> None:
         self.code, self.cause, self.remedy = failure.code, failure.cause, failure.remedy
+
+    def warn(self, warnings: list[str]) -> None:
+        """Tell the console and `status`. A warning in the log would degrade cloud-init's status."""
+        self.warnings += warnings
+        for warning in warnings:
+            log_and_console(f"warning: {warning}")
 
     def write(self) -> None:
         try:

@@ -1,6 +1,7 @@
 """These tests run the product against moto and a stand-in IMDS, on loopback, with no cloud-init."""
 
 import itertools
+import os
 
 import pytest
 
@@ -8,6 +9,7 @@ from ec2secrets.aws import retry
 from tests.sandbox.aws import Aws
 from tests.sandbox.imds import Imds
 from tests.sandbox.node import Node
+from tests.sandbox.systemctl import Systemctl
 from tests.unit.conftest import cli, loopback_only
 
 __all__ = ["cli", "loopback_only"]
@@ -28,3 +30,10 @@ def node(aws, tmp_path, monkeypatch):
     imds = Imds()
     yield Node(aws, imds, tmp_path)
     imds.close()
+
+
+@pytest.fixture
+def systemctl(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("bin")
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    return Systemctl(folder)

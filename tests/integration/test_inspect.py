@@ -94,7 +94,7 @@ def test_a_stub_saved_as_utf_16(cli):
             id="after commands",
         ),
         pytest.param(
-            b"#!/bin/sh\n# ec2secrets-file a\n",
+            b"#!/bin/sh\n# ec2secrets-file a key=k\n",
             "line 2 of the user-data needs exactly one source",
             id="bad reference",
         ),

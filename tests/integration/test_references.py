@@ -6,97 +6,10 @@ import pytest
 
 from ec2secrets import report
 from ec2secrets.errors import Failure
-from ec2secrets.stubs import finding, references
 from tests.sandbox import leaks, samples
 from tests.sandbox.aws import Aws
 from tests.sandbox.samples import VALUE, multipart
-
-ARN = "arn:aws:secretsmanager:us-east-2:111122223333:secret:edge-tls-AbCdEf"
-PARAMETER_ARN = "arn:aws:ssm:us-east-2:111122223333:parameter/a/b"
-
-
-def script(*lines):
-    return "".join(["#!/bin/sh\n", *(f"# ec2secrets-file {line}\n" for line in lines)]).encode()
-
-
-def find(user_data):
-    return references.find(finding.parts_of(user_data))
-
-
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        ("a secret=prod/a", ("a", "secretsmanager", "prod/a", None, None)),
-        (
-            'tls.key \t key="api key"  secret=rds!db',
-            ("tls.key", "secretsmanager", "rds!db", "api key", None),
-        ),
-        (f"a secret={ARN} stage=AWSPREVIOUS", ("a", "secretsmanager", ARN, None, "AWSPREVIOUS")),
-        ("a parameter=/a/b:3", ("a", "ssm", "/a/b:3", None, None)),
-        (f"a parameter={PARAMETER_ARN}:live", ("a", "ssm", f"{PARAMETER_ARN}:live", None, None)),
-        ('a secret=a key="it\'s $(é)"', ("a", "secretsmanager", "a", "it's $(é)", None)),
-    ],
-)
-def test_a_line_is_read_and_written_again(line, expected):
-    (reference,) = find(script(line))
-    assert reference == expected
-    assert find(f"#!/bin/sh\n{reference.line()}".encode()) == [reference]
-
-
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("", "needs a file name first"),
-        ("a/hunter2 secret=a", "needs a file name first"),
-        (".a secret=a", "needs a file name first"),
-        ("secret=hunter2", "needs a file name first"),
-        ("b", "needs exactly one source"),
-        ("b secret=a parameter=/a", "needs exactly one source"),
-        ("b secret=a secret=b", "has secret= twice"),
-        ("b secret=a hunter2=1", "has an unknown field"),
-        ("b secret=a # hunter2", "has an unknown field"),
-        ("b secret=a key=", "has no printable value after key="),
-        ("b secret='hunter2", "has an unclosed quote"),
-        ("b secret='{{ hunter2 }}'", "has a secret= that is neither a secret's name nor its ARN"),
-        (f"b parameter={ARN}", "has a parameter= that is neither"),
-        (f"b secret={ARN.replace('us-east-2', 'evil.test')}", "has a secret= that is neither"),
-        ("b parameter=/a stage=X", "has stage=, which is for secrets"),
-        ("a secret=other", "gives the name a to a second source"),
-        ("b secret=a key=" + "x" * 5000, "is over the limit of 4,096 bytes"),
-    ],
-    ids=lambda text: text[:30],
-)
-def test_a_malformed_line_is_named_and_not_quoted(line, message):
-    user_data = multipart(script(), b"\n\n" + script("a secret=a", line))
-    with pytest.raises(Failure, match=f"on line 4 of part 2 of the user-data {message}") as raised:
-        find(user_data)
-    assert "hunter2" not in str(raised.value)
-
-
-def test_a_colon_after_the_keyword_is_malformed():
-    with pytest.raises(Failure, match="has no space after"):
-        find(b"#!/bin/sh\n# ec2secrets-file: a secret=a\n")
-
-
-def test_the_same_line_twice_and_a_mere_mention():
-    user_data = script("a secret=a", "a  secret='a'") + b"echo # ec2secrets-file b\n"
-    assert [reference.name for reference in find(user_data)] == ["a"]
-
-
-def test_the_limit():
-    lines = [f"n{number} secret=a" for number in range(101)]
-    assert len(find(script(*lines[:100]))) == 100
-    with pytest.raises(Failure, match="over the limit of 100 references"):
-        find(script(*lines))
-
-
-@pytest.mark.timeout(60)
-@pytest.mark.parametrize(
-    "filler", [b" ", b"\n", b"# ec2secrets-file a secret=a\n", b"# ec2secrets-"]
-)
-def test_searching_16_mebibytes_does_not_stall(filler):
-    user_data = script("a secret=a") + filler * ((16 << 20) // len(filler) - 100)
-    assert len(find(user_data)) == 1
+from tests.unit.test_reference_lines import ARN, PARAMETER_ARN, find, script
 
 
 @pytest.mark.parametrize(
@@ -153,17 +66,18 @@ def test_earlier_versions(aws, node):
 @pytest.mark.parametrize(
     ("value", "message"),
     [
-        (VALUE, "is not a JSON object"),
+        (VALUE, "is not valid JSON"),
+        (f'{{"k": "{VALUE}",}}', "is not valid JSON"),
         (f'["{VALUE}"]', "is not a JSON object"),
         (f'{{"{VALUE}": 1}}', "has no key k"),
     ],
-    ids=["text", "list", "other keys"],
+    ids=["text", "a stray comma", "list", "other keys"],
 )
 def test_a_bad_key_fails_at_once_and_quotes_nothing(aws, node, value, message, caplog):
     aws.put_text("secretsmanager", "s", value)
     with pytest.raises(Failure, match=f"reference a: s {message}"):
         node.boot(samples.capa(aws, script("whole secret=s", "a secret=s key=k")))
-    assert node.report.retries == 0
+    assert (node.report.code, node.report.retries) == ("bad-value", 0)
     assert node.secrets() == {}
     assert "DeleteSecret" not in aws.operations()
     assert not leaks.in_text(caplog.text.encode(), leaks.canaries())
@@ -235,26 +149,6 @@ def test_publish_refuses_a_malformed_line(cli, aws):
     status, _, errors = cli("publish", "a", a=script("a/b secret=a"))
     assert (status, aws.calls) == (1, [])
     assert "on line 2 of a needs a file name" in errors
-
-
-def test_utf_16_is_an_error():
-    with pytest.raises(Failure, match="has a reference, but is UTF-16 text"):
-        find(script("a secret=a").decode().encode("utf-16"))
-
-
-def test_a_number_stays_as_written(aws, node):
-    aws.put_text("ssm", "/a", '{"version": 1.10}')
-    node.boot(script("a parameter=/a key=version"))
-    assert node.secrets() == {"a": b"1.10"}
-
-
-@pytest.mark.parametrize("command", ["inspect", "publish"])
-@pytest.mark.parametrize("start", [b"#", b"#  ", b"true # "])
-def test_a_line_that_only_looks_like_a_reference_gets_a_warning(cli, command, start):
-    status, _, errors = cli(command, "a", a=b"#!/bin/sh\n" + start + b"ec2secrets-file a secret=a")
-    assert status == 0
-    assert "line 2 of " in errors
-    assert "looks like a reference, but is none" in errors
 
 
 def test_inspect_warns_that_user_data_with_no_stub_is_not_repaired(cli):

@@ -14,7 +14,13 @@ from . import imds
 from .backends import JSON, Moto
 from .server import Server
 
-NODE_CALLS = {"GetSecretValue", "DeleteSecret", "GetParameter", "DeleteParameter"}
+NODE_CALLS = {
+    "GetSecretValue",
+    "DeleteSecret",
+    "GetParameter",
+    "DeleteParameter",
+    "GetParametersByPath",
+}
 STORES = ("secretsmanager", "ssm")
 _STATUS = {"InternalServiceError": 500, "ServiceUnavailable": 503}
 _REFUSALS = {
@@ -126,7 +132,7 @@ class Aws:
         signed = re.search(r"Credential=(\w+)/\d+/([\w-]+)/", request.headers["Authorization"])
         operation = request.headers.get("X-Amz-Target", "").rpartition(".")[2]
         asked = json.loads(request.body) if operation else {}
-        name = asked.get("Name") or asked.get("SecretId") or ""
+        name = asked.get("Name") or asked.get("SecretId") or asked.get("Path") or ""
         call = Call(operation, name, *signed.groups(), request.headers["Host"], time.monotonic())
         self.calls.append(call)
         fault = self.fault(call) or _refusal(request, call, asked)

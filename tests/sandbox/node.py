@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ec2secrets import report
-from ec2secrets.after import last_boot
+from ec2secrets.after import last_boot, systemd
 from ec2secrets.errors import Failure
 from ec2secrets.node import boot, delivery, nodeadm, stage
 from ec2secrets.node.state import State
@@ -48,6 +48,8 @@ def move_machine_to(folder: Path, set_attribute=setattr):
     set_attribute(report, "PATH", folder / "run/ec2secrets/status.json")
     set_attribute(stage, "CLOUD_INIT_STATUS", folder / "run/cloud-init-status.json")
     set_attribute(last_boot, "PROCESSES", folder / "proc")
+    set_attribute(last_boot, "CLOUD_FOLDER", folder)
+    set_attribute(systemd, "FOLDER", folder)
     set_attribute(delivery, "FINISHING_UNIT", folder / "finish.service")
     set_attribute(delivery, "FINISHING_LINK", folder / "finish.link")
     set_attribute(nodeadm, "FOLDER", folder / "nodeadm.d")

@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import report
 from ..errors import Failure
@@ -18,6 +18,9 @@ from ..report import Report
 from ..settings import Settings
 from ..stubs.pointer import Pointer
 
+CLOUD_FOLDER = Path("/var/lib/cloud")
+# `refresh` writes this beside the report, which a running `finish` may be changing.
+REFRESH_RECORD = "refresh.json"
 PROCESSES = Path("/proc")
 _STUB_RAN = Failure(
     "a script ran the stub, so its payload was not fetched",
@@ -29,8 +32,10 @@ _STUB_RAN = Failure(
 class Record(NamedTuple):
     """What node/boot.py recorded, so that a command can call the store exactly as the boot did."""
 
-    pointer: Pointer
-    state: State
+    pointer_fields: Any  # None if the user-data has no stub
+    instance_folder: Path
+    instance_id: str
+    region: str | None  # the instance's. A boot of 0.2.0 did not record it.
     settings: Settings
     metadata_address: str
     cloud_folder: Path
@@ -39,16 +44,25 @@ class Record(NamedTuple):
     def __repr__(self) -> str:
         return "Record(...)"
 
+    @property
+    def pointer(self) -> Pointer:
+        return Pointer(**self.pointer_fields)
+
+    @property
+    def state(self) -> State:
+        return State(self.instance_folder, self.instance_id, self.pointer)
+
 
 def record() -> Record | None:
     try:
         fields = json.loads(report.beside(stage.BOOT_RECORD).read_bytes())
     except FileNotFoundError:
         return None
-    pointer = Pointer(**fields["pointer"])
     return Record(
-        pointer,
-        State(Path(fields["instance_folder"]), fields["instance_id"], pointer),
+        fields["pointer"],
+        Path(fields["instance_folder"]),
+        fields["instance_id"],
+        fields.get("region"),
         Settings(**fields["settings"]),
         fields["metadata_address"],
         Path(fields["cloud_folder"]),
@@ -59,6 +73,9 @@ def record() -> Record | None:
 def current_report() -> Report:
     """The report, corrected by what has happened since it was written."""
     found = report.read()
+    with contextlib.suppress(FileNotFoundError):
+        refresh = json.loads(report.beside(REFRESH_RECORD).read_bytes())
+        found.refreshed, found.absent = refresh["refreshed"], refresh["absent"]
     if found.state == "delivered" and stage.was_killed():
         return stage.failed(found, stage.KILLED)
     if found.state != "failed" and report.beside(stage.STUB_RAN).exists():
@@ -84,13 +101,21 @@ def delivered_report() -> Report:
 def locked_report() -> Iterator[Report]:
     """The report of a delivery that succeeded, for one command at a time to change."""
     delivered_report()
+    with lock("lock"):
+        yield delivered_report()
+
+
+@contextlib.contextmanager
+def lock(name: str) -> Iterator[None]:
+    """Wait until no other command holds the lock of that name."""
     try:
-        lock = os.open(report.beside("lock"), os.O_WRONLY | os.O_CREAT, 0o600)
+        report.PATH.parent.mkdir(exist_ok=True)
+        descriptor = os.open(report.beside(name), os.O_WRONLY | os.O_CREAT, 0o600)
     except PermissionError:
         raise Failure("only root may do this", "Run it with sudo", "needs-root") from None
-    with open(lock, "wb"):
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield delivered_report()
+    with open(descriptor, "wb"):
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 def is_cloud_init_running() -> bool:

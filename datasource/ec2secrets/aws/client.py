@@ -106,6 +106,15 @@ class Client:
         with self._explained(self._store.get_action, name, refusals.REFERENCE_REMEDIES):
             return self._store.get_value(self._call, name, stage)
 
+    def get_page(self, path: str, token: str) -> tuple[dict[str, str], str | None]:
+        """Return some parameters below a path, and the next page's token. A page may be empty."""
+        with self._explained("GetParametersByPath", path, refusals.REFERENCE_REMEDIES):
+            options = {"Recursive": True, "WithDecryption": True, "MaxResults": 10}
+            more = {"NextToken": token} if token else {}
+            reply = self._call("GetParametersByPath", Path=path, **options, **more)
+            page = {each["Name"]: each["Value"] for each in reply["Parameters"]}
+            return page, reply.get("NextToken") or None
+
     def delete_chunk(self, name: str) -> None:
         """Delete a chunk. One that is already gone is no error."""
         with self._explained(self._store.delete_action, name, refusals.DELETION_REMEDIES):
@@ -183,5 +192,7 @@ def _error_code(reply: Reply) -> str:
     """AWS's code for a refusal. The message is never shown: it can quote a session token."""
     if re.search(rb'"Signature (expired|not yet current)', reply.body):
         return refusals.SIGNATURE_EXPIRED
+    if re.search(rb"marked for deletion|(marked|was) deleted", reply.body):
+        return refusals.BEING_DELETED
     code = re.search(rb'"__type"\s*:\s*"(?:[^"]*#)?([A-Za-z]{5,60})"', reply.body)
     return code[1].decode() if code else f"HTTP {reply.status}"

@@ -7,19 +7,21 @@ import time
 
 from ..errors import Failure, Transient
 
-# Not one of AWS's codes: it stands for an InvalidSignatureException that blames the time.
+# Not AWS's own codes. They stand for an InvalidSignatureException that blames the time, and for
+# an InvalidRequestException that says that the secret is being deleted.
 SIGNATURE_EXPIRED = "SignatureExpired"
+BEING_DELETED = "MarkedForDeletion"
 
 # Our code for each of AWS's, many of which come with and without "Exception". The first that
-# matches counts. InvalidRequest is a secret that is being deleted.
+# matches counts.
 _CODES = {
-    "not-found": "ResourceNotFound|InvalidRequest|ParameterNotFound|ParameterVersionNotFound",
+    "not-found": "ResourceNotFound|MarkedForDeletion|Parameter(Version)?NotFound",
     "denied": "AccessDenied|NotAuthorized|HTTP 403",
     "clock": "SignatureExpired|RequestExpired|RequestTimeTooSkewed",
     "bad-credentials": ".*Token.*|.*Signature.*|UnrecognizedClient",
-    "kms": "DecryptionFailure|InvalidKeyId|KMSAccessDenied",
+    "kms": "DecryptionFailure|InvalidKeyId|KMSAccessDenied|InvalidRequest",
     "throttled": "Throttling|.*LimitExceeded|TooManyRequests|TooManyUpdates|HTTP 429",
-    "bad-name": "Validation",
+    "bad-name": "Validation|InvalidParameter",
     "store-error": ".*",
 }
 
@@ -33,7 +35,10 @@ CHUNK_REMEDIES = {
         "kms:Decrypt if it has a key of its own"
     ),
     "bad-credentials": "Check the role, that the region is enabled, and that any endpoint is in it",
-    "kms": "Enable its KMS key, and allow the instance role kms:Decrypt on it",
+    "kms": (
+        "Enable its KMS key, and allow the instance role kms:Decrypt on it. Another account cannot "
+        "share what is under its default key"
+    ),
     "throttled": "Start fewer nodes at once, or raise the store's quota",
     "bad-name": "Check that the stub's prefix is a valid name in this store",
     "store-error": "Check the service's health and the endpoint, then reboot to try again",

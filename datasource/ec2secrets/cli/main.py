@@ -49,6 +49,18 @@ def _parser() -> argparse.ArgumentParser:
     )
     command("forget", "on a node: remove every copy of the payload from the disk")
 
+    place = command("place", "on a node: write a referenced secret to a path, on every boot")
+    place.usage = "%(prog)s (NAME | --template FILE | --remove) DESTINATION [options]"
+    add = place.add_argument
+    add("words", nargs="+", metavar="[NAME] DESTINATION", help="a reference's name, and a path")
+    add("--template", metavar="FILE", help='Jinja, with secret("NAME"); - is standard input')
+    add("--remove", action="store_true", help="remove a placed file, and its record")
+    add("--owner", metavar="USER[:GROUP]", help="default: root")
+    add("--mode", default="0400", help="default: %(default)s")
+    add("--reload", metavar="UNIT", help="a systemd unit to reload when the file changes")
+    refresh = command("refresh", "on a node: fetch the references again, and renew placed files")
+    refresh.add_argument("--every", metavar="AGE", help="also install a timer, such as for 1h")
+
     publish = command("publish", "store a payload, and print the stub to use as user-data")
     add = publish.add_argument
     add("files", nargs="+", metavar="FILE", help="a part of the payload; - is standard input")

@@ -33,9 +33,14 @@ def _rows(found: Report) -> list[tuple[str, object]]:
     if found.prefix:
         rows += [("store", found.store), ("region", found.region), ("prefix", found.prefix)]
         rows.append(("chunks", _chunks(found)))
-    rows += [("file", f"{file['name']} from {file['source']}") for file in found.files]
+    for file in found.files:
+        label = "no file" if file["name"] in found.absent else "file"
+        rows.append((label, f"{file['name']} from {file['source']}"))
+    if found.refreshed:
+        rows.append(("refresh", f"last succeeded at {found.refreshed}"))
     if found.prefix or found.files:
         rows += [("retries", found.retries), ("time", f"{found.seconds:.2f} s")]
+    rows += [("warning", warning) for warning in found.warnings]
     if found.cause:
         rows += [("code", found.code), ("cause", found.cause), ("remedy", found.remedy)]
     return rows

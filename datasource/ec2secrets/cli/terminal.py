@@ -14,6 +14,7 @@ from ..errors import Failure
 if TYPE_CHECKING:
     from ..publishing.payload import File
 
+UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 # How a message of the Python API names one of its keywords.
 _KEYWORD = re.compile("`(store|region|keep|prefix|kms_key|public|profile|endpoint_url)`")
 
@@ -31,6 +32,15 @@ def read_file(path: str) -> File:
         raise Failure(
             f"cannot read {name}: {error.strerror}", "Check the path", "cannot-read"
         ) from None
+
+
+def seconds_in(age: str, option: str) -> int:
+    """Read an age such as 90m. A bare number is refused: it may mean hours or days."""
+    match = re.fullmatch("([0-9]{1,9})([dhms])", age)
+    if not match:
+        cause = f"{option} must be a whole number followed by s, m, h or d"
+        raise Failure(cause, "Write it as 90m, 24h or 7d", "bad-argument")
+    return int(match[1]) * UNIT_SECONDS[match[2]]
 
 
 def complain(message: str) -> None:

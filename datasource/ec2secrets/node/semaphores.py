@@ -31,23 +31,30 @@ def reset(cloud: Path, instance: Path, has_payload: bool = False) -> None:
 
     Call it before any user-data runs.
     """
-    record = instance / _BEFORE_FAILURE
-    is_first_payload = has_payload and not (instance / _APPLIED).exists()
-    if not (is_first_payload or record.exists()):
-        return
     with files.named_errors(instance / "sem"):
-        per_instance = _semaphores_in(instance)
-        earlier = set(record.read_text().split()) if record.exists() else None
-        is_unrecorded = earlier is None or any(path.name in earlier for path in per_instance)
-        if is_first_payload and is_unrecorded:
-            files.remove(_left_by_other_user_data(cloud, instance))
-        else:
-            present = _semaphores_in(cloud) + per_instance
-            files.remove([path for path in present if path.name not in (earlier or ())])
-        if is_first_payload:
+        files.remove(_used_up(cloud, instance, has_payload))
+        if has_payload and not (instance / _APPLIED).exists():
             files.replace(instance / _APPLIED)
-        if earlier is not None:
-            files.remove([record])
+        if (instance / _BEFORE_FAILURE).exists():
+            files.remove([instance / _BEFORE_FAILURE])
+
+
+def have_scripts_run(cloud: Path, instance: Path, has_payload: bool) -> bool:
+    """Whether an earlier boot ran this user-data's scripts, so that this boot will not."""
+    semaphore = instance / "sem/config_scripts_user"
+    return semaphore.exists() and semaphore not in _used_up(cloud, instance, has_payload)
+
+
+def _used_up(cloud: Path, instance: Path, has_payload: bool) -> list[Path]:
+    record = instance / _BEFORE_FAILURE
+    earlier = set(record.read_text().split()) if record.exists() else None
+    per_instance = _semaphores_in(instance)
+    is_unrecorded = earlier is None or any(path.name in earlier for path in per_instance)
+    if has_payload and is_unrecorded and not (instance / _APPLIED).exists():
+        return _left_by_other_user_data(cloud, instance)
+    if earlier is None:
+        return []
+    return [path for path in _semaphores_in(cloud) + per_instance if path.name not in earlier]
 
 
 def _left_by_other_user_data(cloud: Path, instance: Path) -> list[Path]:

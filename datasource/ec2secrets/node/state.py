@@ -15,6 +15,7 @@ from ..stubs.pointer import Pointer
 VERSION = 1
 FOLDER = "ec2secrets"
 FORGOTTEN = ".forgotten"  # the suffix of what `forget` leaves in a payload's place
+PLACEMENTS_RECORD = f"{FOLDER}/placements.json"
 SHARED_SCRIPTS_RECORD = f"{FOLDER}/shared-scripts"
 
 

@@ -12,12 +12,10 @@ from typing import Any
 import yaml
 
 from ..errors import Failure
-from ..stubs.references import Reference, without_quoted_stubs
 from ..userdata import parts
 from ..userdata.parts import Part
 
 _YAML_TYPES = {parts.CLOUD_CONFIG: dict, parts.NODE_CONFIG: dict, parts.ARCHIVE: list}
-_LIKE_A_REFERENCE = re.compile(rb"ec2secrets-file +([\w.-]{1,255}) .{0,200}?(?:secret|parameter)=")
 _STRING = "tag:yaml.org,2002:str"
 _PLACEHOLDER = "jinja-expression"
 _NULL = "tag:yaml.org,2002:null"
@@ -42,17 +40,13 @@ def check(members: Sequence[Part]) -> list[str]:
     return warnings
 
 
-def overlooked_references(members: Sequence[Part], found: Sequence[Reference]) -> Iterator[str]:
-    """Warn of text that looks like a reference, but that a node does not take for one."""
-    names = {reference.name.encode() for reference in found}
+def as_warnings(members: Sequence[Part]) -> Iterator[str]:
+    """Give all that check() finds, for `inspect`, which explains user-data even if it is wrong."""
     for part in members:
-        for match in _LIKE_A_REFERENCE.finditer(without_quoted_stubs(part.body)):
-            if match[1] not in names:
-                yield (
-                    f"line {part.line_at(match.start())} of {part.where} looks like a reference, "
-                    "but is none: the line must begin with `# ec2secrets-file`"
-                )
-                break
+        try:
+            yield from check([part])
+        except Failure as failure:
+            yield failure.cause
 
 
 def with_archives_opened(members: Sequence[Part]) -> Iterator[Part]:

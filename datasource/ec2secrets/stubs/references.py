@@ -1,13 +1,16 @@
 """References: comment lines in user-data that ask for an existing secret as a file.
 
-# ec2secrets-file datadog secret=prod/datadog key=api_key
+    # ec2secrets-file datadog secret=prod/datadog key=api_key
+
+terraform/modules/references reads the same lines, and the tests compare the two.
 """
 
 from __future__ import annotations
 
+import contextlib
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .. import limits
@@ -17,24 +20,41 @@ from ..userdata.parts import Part
 from . import finding
 
 _START = "# ec2secrets-file"
-_LINE = re.compile(rb"(?<![^\r\n])[ \t]*# ec2secrets-file([^\r\n]*)")  # YAML ends lines at CR too
-_FILE_NAME = re.compile(r"(?!\.)[A-Za-z0-9._-]{1,255}")
+_REMEDY = f"Write it as `{_START} NAME secret=ID` or `{_START} NAME parameter=ID`"
+
+# Any line that mentions us, however that is spelt. YAML ends lines at CR too.
+_MENTION = re.compile(rb"(?i)(?<![^\r\n])[^\r\n]*?ec2.?secret[^\r\n]*")
+# Cluster API writes each command as a quoted item of runcmd, with \n between its lines.
+_QUOTED_ITEM = re.compile(r"""[ \t]*- +["']""")
+# One of the first two words has an =, which sets a reference apart from prose.
+_REFERENCE = re.compile(r"(?i)[ \t]*#[ \t]*ec2secrets-file([ \t]+(?:[^ \t]+[ \t]+)?[^ \t=]*=.*)")
+# The words of a line, up to a # that begins a word outside quotes.
+_ABOVE_COMMENT = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^'"\\])*?(?=[ \t]#)""")
+# Text that may have been meant as a reference, and a use of a file. Each gives the file's name.
+_LIKE_A_REFERENCE = re.compile(r"(?i)ec2.?secrets?[-_: ]files?[^\w.]+(?:name=)?([\w.-]+)")
+_USE = re.compile(r"(?:/run/ec2secrets/secrets/|\bec2secrets place )(\w[\w.-]*)")
+
 # For each field that names a source: its store, what an ARN has before the name, and the name.
 # RDS and others put a ! in the secrets that they make. A parameter may end in :version or :label.
 _SOURCES = {
     "secret": ("secretsmanager", "secret:", r"[\w/+=.@!-]{1,519}"),
     "parameter": ("ssm", "parameter/", r"[\w/.-]{1,2048}(?::[\w.-]{1,100})?"),
+    "path": ("ssm", None, r"(?:/[\w.-]+)+/?"),
 }
-_FIELDS = (*_SOURCES, "key", "stage")
-_REMEDY = f"Write it as `{_START} NAME secret=ID` or `{_START} NAME parameter=ID`"
+_CHOICES = {"format": ["env"], "optional": ["true", "false"], "boot": ["first"]}
+_FIELDS = (*_SOURCES, "key", "stage", *_CHOICES)
 
 
 class Reference(NamedTuple):
     name: str  # of the file
     store: str
-    source: str  # a name or an ARN
+    source: str  # a name, an ARN or a path. It may hold {instance_id} and {region}.
     key: str | None = None
     stage: str | None = None
+    format: str | None = None  # env
+    optional: bool = False
+    boot: str | None = None  # first
+    is_path: bool = False
 
     @property
     def is_arn(self) -> bool:
@@ -45,9 +65,15 @@ class Reference(NamedTuple):
         """The region in an ARN. None means the instance's."""
         return self.source.split(":")[3] if self.is_arn else None
 
+    def resolved(self, instance_id: str, region: str) -> Reference:
+        """The reference with {instance_id} and {region} replaced."""
+        source = self.source.replace("{instance_id}", instance_id).replace("{region}", region)
+        return self._replace(source=source)
+
     def fields(self) -> str:
-        noun = "parameter" if self.store == "ssm" else "secret"
-        values = {noun: self.source, "key": self.key, "stage": self.stage}
+        noun = "path" if self.is_path else "parameter" if self.store == "ssm" else "secret"
+        values = {noun: self.source, "key": self.key, "stage": self.stage, "format": self.format}
+        values |= {"optional": "true" if self.optional else None, "boot": self.boot}
         return " ".join(f"{name}={shlex.quote(value)}" for name, value in values.items() if value)
 
     def line(self) -> str:
@@ -59,31 +85,146 @@ class _Malformed(Exception):
 
 
 def find(parts: Iterable[Part]) -> list[Reference]:
-    """Each reference once, in the order written."""
+    """Return each reference once, in the order written, and refuse one that is malformed."""
     found: dict[str, Reference] = {}
-    seen_lines = set()
+    for part, offset, line in _lines(parts):
+        if not (match := _REFERENCE.match(line)):
+            continue
+        try:
+            reference = parse(match[1])
+            if found.setdefault(reference.name, reference) != reference:
+                raise _Malformed(f"gives the name {reference.name} to a second source")
+        except _Malformed as problem:
+            jinja = "has Jinja, which is not rendered here: use {instance_id} or {region}"
+            cause = f"the reference on {_place(part, offset)} {jinja if '{{' in line else problem}"
+            raise Failure(cause, _REMEDY, "bad-reference") from None
+        if len(found) > limits.REFERENCES:
+            cause = f"{part.where} is over the limit of {limits.REFERENCES} references"
+            raise Failure(cause, "Take several values from one file", "too-large")
+    return list(found.values())
+
+
+def check_near_misses(parts: Iterable[Part], found: Sequence[Reference]) -> list[str]:
+    """Refuse a line that only looks like a reference, if the user-data uses its file.
+
+    Either sign alone may be harmless, such as prose or a line that is commented out. Return a
+    warning for the first of each.
+    """
+    unread: dict[str, tuple[Part, int]] = {}
+    used: dict[str, tuple[Part, int]] = {}
+    for part, offset, line in _lines(parts):
+        for name in _LIKE_A_REFERENCE.findall(line):
+            unread.setdefault(name, (part, offset))
+        for name in () if line.lstrip().startswith("#") else _USE.findall(line):
+            used.setdefault(name, (part, offset))
+    for reference in found:
+        unread.pop(reference.name, None)
+        used.pop(reference.name, None)
+
+    fault = "looks like a reference, but is not read as one"
+    if both := sorted(unread.keys() & used.keys()):
+        cause = f"{_place(*unread[both[0]])} {fault}, and the user-data uses its file {both[0]}"
+        raise Failure(cause, f"{_REMEDY}, on a line of its own", "bad-reference")
+    warnings = [f"{_place(*unread[name])} {fault}" for name in list(unread)[:1]]
+    for name in list(used)[:1]:
+        warnings.append(f"{_place(*used[name])} uses the file {name}, which no reference declares")
+    return warnings
+
+
+def parse(text: str) -> Reference:
+    """Read what follows `# ec2secrets-file` on a line."""
+    name, *words = _words(text)
+    if not re.fullmatch(r"(?!\.)[A-Za-z0-9._-]{1,255}", name):
+        raise _Malformed("needs a file name first: letters, digits and ._- with no leading dot")
+    fields = _fields(words)
+    nouns = fields.keys() & _SOURCES
+    if len(nouns) != 1:
+        raise _Malformed("needs exactly one source: secret=, parameter= or path=")
+    noun = nouns.pop()
+    if "stage" in fields and noun != "secret":
+        raise _Malformed("has stage=, which is for secrets; a parameter takes :version or :label")
+
+    store, arn_resource, pattern = _SOURCES[noun]
+    reference = Reference(
+        name,
+        store,
+        source=fields[noun],
+        key=fields.get("key"),
+        stage=fields.get("stage"),
+        format=fields.get("format"),
+        optional=fields.get("optional") == "true",
+        boot=fields.get("boot"),
+        is_path=noun == "path",
+    )
+    example = reference.resolved("i-0123456789abcdef0", "us-east-1").source
+    if reference.is_arn and arn_resource:
+        pattern = rf"arn:aws[a-z-]*:{store}:{REGION}:\d{{12}}:{arn_resource}{pattern}"
+    if not re.fullmatch(pattern, example, re.ASCII):
+        raise _Malformed(_why_no_source(noun, example))
+    return reference
+
+
+def _why_no_source(noun: str, source: str) -> str:
+    if noun == "path":
+        return "has a path= that is not like /prod/app"
+    if re.search(":secret:[^:]+:", source):
+        return "has more after a secret's ARN, as in ECS: write that as key= and stage="
+    return f"has a {noun}= that is neither a {noun}'s name nor its ARN"
+
+
+def _words(text: str) -> list[str]:
+    """Split a line as a shell does."""
+    if len(text.encode(errors="replace")) > limits.REFERENCE_LINE_BYTES:
+        raise _Malformed(f"is over the limit of {limits.REFERENCE_LINE_BYTES:,} bytes")
+    uncommented = _ABOVE_COMMENT.match(text)
+    try:
+        return shlex.split(uncommented[0] if uncommented else text) or [""]
+    except ValueError:
+        raise _Malformed("has an unclosed quote, or ends in a backslash") from None
+
+
+def _fields(words: Sequence[str]) -> dict[str, str]:
+    fields: dict[str, str] = {}
+    for word in words:
+        written, _, value = word.partition("=")
+        field = written.lower()
+        if field not in _FIELDS:
+            raise _Malformed(f"has an unknown field; the fields are {', '.join(_FIELDS)}")
+        if field in fields:
+            raise _Malformed(f"has {field}= twice")
+        if not value or not value.isprintable():
+            raise _Malformed(f"has no printable value after {field}=")
+        fields[field] = value.lower() if field in _CHOICES else value
+        if field in _CHOICES and fields[field] not in _CHOICES[field]:
+            raise _Malformed(f"must have {' or '.join(_CHOICES[field])} after {field}=")
+    return fields
+
+
+def _lines(parts: Iterable[Part]) -> Iterator[tuple[Part, int, str]]:
+    """Yield each distinct line that mentions us, with its part and its offset there."""
+    seen = set()
     for part in parts:
         if not part.kind and _START.encode("utf-16-le")[:-1] in part.body:
             cause = f"{part.where} has a reference, but is UTF-16 text"
             raise Failure(cause, "Save it as UTF-8", "bad-reference")
-        if _START.encode() not in part.body:
+        if b"secret" not in part.body.lower():  # which is much quicker than the search below
             continue
-        for match in _LINE.finditer(without_quoted_stubs(part.body)):
-            if match[1] in seen_lines:
-                continue
-            seen_lines.add(match[1])
-            try:
-                reference = _parse(match[1])
-                if found.setdefault(reference.name, reference) != reference:
-                    raise _Malformed(f"gives the name {reference.name} to a second source")
-            except _Malformed as problem:
-                place = f"line {part.line_at(match.start())} of {part.where}"
-                cause = f"the reference on {place} {problem}"
-                raise Failure(cause, _REMEDY, "bad-reference") from None
-            if len(found) > limits.REFERENCES:
-                cause = f"{part.where} is over the limit of {limits.REFERENCES} references"
-                raise Failure(cause, "Take several values from one file", "too-large")
-    return list(found.values())
+        for match in _MENTION.finditer(without_quoted_stubs(part.body)):
+            if match[0] not in seen:
+                seen.add(match[0])
+                for line in unquoted(match[0].decode(errors="surrogateescape")):
+                    yield part, match.start(), line
+
+
+def unquoted(line: str) -> list[str]:
+    """The lines inside a quoted item of a YAML list, or else the line itself."""
+    if _QUOTED_ITEM.match(line) and len(line) <= limits.QUOTED_ITEM_CHARACTERS:
+        import yaml  # here, so that the commands that read no user-data do not pay for it
+
+        with contextlib.suppress(Exception):  # PyYAML lets many kinds through
+            text = yaml.safe_load(line.lstrip())[0].encode(errors="replace")
+            return re.split("[\r\n]", without_quoted_stubs(text).decode())
+    return [line]
 
 
 def without_quoted_stubs(text: bytes) -> bytes:
@@ -94,44 +235,5 @@ def without_quoted_stubs(text: bytes) -> bytes:
     return text
 
 
-def _parse(rest_of_line: bytes) -> Reference:
-    name, *words = _words(rest_of_line)
-    if not _FILE_NAME.fullmatch(name):
-        raise _Malformed("needs a file name first: letters, digits and ._- with no leading dot")
-
-    fields: dict[str, str] = {}
-    for word in words:
-        field, _, value = word.partition("=")
-        if field not in _FIELDS:
-            raise _Malformed(f"has an unknown field; the fields are {', '.join(_FIELDS)}")
-        if field in fields:
-            raise _Malformed(f"has {field}= twice")
-        if not value or not value.isprintable():
-            raise _Malformed(f"has no printable value after {field}=")
-        fields[field] = value
-
-    nouns = fields.keys() & _SOURCES
-    if len(nouns) != 1:
-        raise _Malformed("needs exactly one source: secret= or parameter=")
-    noun = nouns.pop()
-    store, arn_resource, pattern = _SOURCES[noun]
-    if fields[noun].startswith("arn:"):
-        pattern = rf"arn:aws[a-z-]*:{store}:{REGION}:\d{{12}}:{arn_resource}{pattern}"
-    if not re.fullmatch(pattern, fields[noun], re.ASCII):
-        raise _Malformed(f"has a {noun}= that is neither a {noun}'s name nor its ARN")
-    if "stage" in fields and noun != "secret":
-        raise _Malformed("has stage=, which is for secrets; a parameter takes :version or :label")
-    return Reference(name, store, fields[noun], fields.get("key"), fields.get("stage"))
-
-
-def _words(rest_of_line: bytes) -> list[str]:
-    if len(rest_of_line) > limits.REFERENCE_LINE_BYTES:
-        raise _Malformed(f"is over the limit of {limits.REFERENCE_LINE_BYTES:,} bytes")
-    if rest_of_line[:1].strip():
-        raise _Malformed(f"has no space after `{_START}`")
-    try:
-        return shlex.split(rest_of_line.decode()) or [""]
-    except UnicodeDecodeError:
-        raise _Malformed("is not UTF-8 text") from None
-    except ValueError:
-        raise _Malformed("has an unclosed quote, or ends in a backslash") from None
+def _place(part: Part, offset: int) -> str:
+    return f"line {part.line_at(offset)} of {part.where}"

@@ -1,0 +1,209 @@
+"""`place`, and what a later boot does with its record. tests/boot has real users and boots."""
+
+import json
+import os
+from codecs import BOM_UTF8
+
+import pytest
+
+from ec2secrets import report
+from ec2secrets.after import last_boot
+from ec2secrets.errors import Failure
+from tests.integration.test_values import run_scripts
+from tests.sandbox import leaks
+from tests.sandbox.samples import VALUE
+from tests.unit.test_reference_lines import script
+
+USER_DATA = script(
+    "key secret=key", "extra secret=extra optional=true", "once parameter=/once boot=first"
+)
+
+
+@pytest.fixture
+def booted(node, aws, monkeypatch, systemctl):
+    monkeypatch.setattr(last_boot, "CLOUD_FOLDER", node.cloud_folder)
+    aws.put_text("secretsmanager", "key", VALUE)
+    aws.put_text("ssm", "/once", "single use")
+    node.boot(USER_DATA)
+    run_scripts(node)
+    return node
+
+
+def assert_fails(result, code, words=""):
+    status, _, errors = result
+    assert (status, errors.rstrip().endswith(f"[{code}]"), words in errors) == (1, True, True), (
+        errors
+    )
+    assert VALUE not in errors
+
+
+def test_a_value_is_placed_now_and_on_every_boot(booted, aws, cli, tmp_path):
+    path = tmp_path / "new/folders/key"
+    usual = os.umask(0o077)
+    try:
+        assert cli("place", "key", "new/folders/key") == (0, f"placed {path}\n".encode(), "")
+    finally:
+        os.umask(usual)
+    assert (path.read_text(), path.stat().st_mode & 0o777) == (VALUE, 0o400)
+    assert path.parent.stat().st_mode & 0o777 == 0o755
+    assert leaks.holders_of(VALUE, booted.cloud_folder / "instances") == []
+    assert (booted.folder / "ec2secrets/placements.json").stat().st_mode & 0o777 == 0o600
+
+    aws.put_text("secretsmanager", "key", "rotated")
+    booted.boot(USER_DATA)
+    assert (path.read_text(), os.listdir(path.parent)) == ("rotated", ["key"])
+
+
+def test_a_unit_is_reloaded_only_if_it_runs_and_its_file_has_changed(booted, cli, systemctl):
+    cli("place", "key", "a", "--reload", "nginx")
+    assert systemctl.take_reloads() == ["nginx.service"]
+    cli("place", "key", "a", "--reload", "nginx")
+    assert systemctl.take_reloads() == []
+    systemctl.fail("is-active --quiet -- nginx.service")
+    assert cli("place", "key", "a", "--reload", "nginx", "--mode", "440")[0] == 0
+    assert (os.stat("a").st_mode & 0o777, cli("refresh")[0]) == (0o440, 0)
+    assert systemctl.take_reloads() == []
+
+
+@pytest.mark.parametrize(
+    "save",
+    [bytes, lambda text: BOM_UTF8 + text, lambda text: text.replace(b"\n", b"\r\n")],
+    ids=["clean", "byte-order mark", "CRLF"],
+)
+def test_a_template_takes_a_value_as_text(node, aws, cli, tmp_path, save):
+    aws.put_text("ssm", "/v", """{{ 7 * 7 }} $(id) "é" it's <&>""")
+    aws.put("secretsmanager", "binary", b"\xff\x00")
+    node.boot(script("v parameter=/v", "binary secret=binary"))
+    template = b"""{{ secret("v") }}
+{{ secret("v") | tojson }}
+{{ secret("v") | quote }}
+{{ ("user:" ~ secret("binary")) | b64encode }}
+{{ ('{"a": "eA=="}' | fromjson).a | b64decode }}
+"""
+    assert cli("place", "--template", "t", "out", t=save(template))[0] == 0
+    assert (tmp_path / "out").read_bytes().decode().split("\n") == [
+        """{{ 7 * 7 }} $(id) "é" it's <&>""",
+        """"{{ 7 * 7 }} $(id) \\"é\\" it's <&>\"""",
+        """'{{ 7 * 7 }} $(id) "é" it'"'"'s <&>'""",
+        "dXNlcjr/AA==",
+        "x",
+        "",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("template", "code", "words"),
+    [
+        (b"a\n{{ key }}", "bad-template", "line 2: UndefinedError"),
+        (b"a\n{{ key | tojson }}", "bad-template", "line 2"),
+        (b"a\n\n{{ secret('key') | nonsense }}", "bad-template", "line 3"),
+        (b"a\n{% if %}", "bad-template", "line 2: TemplateSyntaxError"),
+        (b"{{ {}[secret('key')] }}", "bad-template", "line 1"),
+        (b"{{ secret('key') | fromjson }}", "bad-template", "line 1: JSONDecodeError"),
+        (b"{{ secret('kye') }}", "no-reference", "there is no reference kye"),
+        (b"{{ secret(secret('key')) }}", "no-reference", "that the template computes"),
+        (b"\n", "bad-template", "is empty"),
+        ("a".encode("utf-16"), "bad-template", "is not UTF-8"),
+        (b"a" * (256 * 1024 + 1), "too-large", "256 KiB"),
+    ],
+    ids=lambda value: ascii(value)[:24],
+)
+def test_a_bad_template_writes_nothing_and_quotes_no_value(booted, cli, template, code, words):
+    assert_fails(cli("place", "--template", "t", "out/file", t=template), code, words)
+    assert not os.path.exists("out")
+    assert not (booted.folder / "ec2secrets/placements.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        ("kye out", "no-reference", "there is no reference kye"),
+        ("../status.json out", "no-reference", "there is no reference"),
+        ("out", "bad-argument", "needs one source"),
+        ("key out/", "bad-argument", "a file's path"),
+        ("key out --template t", "bad-argument", "needs one source"),
+        ("key out --mode 4755", "bad-argument", "--mode must be"),
+        ("key out --reload ../a", "bad-argument", "--reload must be"),
+        ("key out --owner no-such-user", "bad-placement", "no such user or group"),
+        ("key .", "bad-placement", "is a folder"),
+        ("--remove out", "bad-placement", "was not placed"),
+    ],
+)
+def test_refusals(booted, cli, arguments, code, words):
+    assert_fails(cli("place", *arguments.split()), code, words)
+    assert not os.path.exists("out")
+
+
+def test_it_does_not_write_among_our_own_files(booted, cli):
+    assert_fails(cli("place", "key", str(report.PATH)), "bad-placement", "own files")
+
+
+def test_it_fails_unless_this_boot_delivered_references(node, aws, cli):
+    assert_fails(cli("place", "key", "out"), "not-run")
+    node.boot(b"#!/bin/sh\n")
+    assert_fails(cli("place", "key", "out"), "no-reference")
+    aws.fault = lambda call: "ValidationException"
+    with pytest.raises(Failure, match="ValidationException"):
+        node.boot(USER_DATA)
+    assert_fails(cli("place", "key", "out"), "bad-name", "delivery failed")
+
+
+def test_links(booted, cli, tmp_path):
+    for name in ("service", "private"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "private/shadow").write_text("unchanged")
+    (tmp_path / "service").chmod(0o777)
+    (tmp_path / "service/file").symlink_to("../private/shadow")
+    (tmp_path / "service/.file.ec2secrets").symlink_to("../private/shadow")
+    (tmp_path / "service/folder").symlink_to("../private")
+    (tmp_path / "roots").symlink_to("service")
+    (tmp_path / "indirect").symlink_to("service/folder")
+
+    assert cli("place", "key", "roots/file")[0] == 0  # the link at the end is replaced
+    assert not (tmp_path / "service/file").is_symlink()
+    for folder in ("service/folder", "indirect"):
+        assert_fails(cli("place", "key", f"{folder}/shadow"), "bad-placement", "is a link")
+    assert (tmp_path / "private/shadow").read_text() == "unchanged"
+
+
+def test_what_has_no_file_is_left_as_it_is(booted, aws, cli, tmp_path):
+    status, _, errors = cli("place", "extra", "extra")
+    assert (status, "is left as it is" in errors, os.path.exists("extra")) == (0, True, False)
+    cli("place", "once", "once")
+
+    aws.put_text("secretsmanager", "extra", "has come")
+    booted.boot(USER_DATA)
+    assert (tmp_path / "extra").read_text() == "has come"
+    assert ((tmp_path / "once").read_text(), booted.report.warnings) == ("single use", [])
+    assert cli("place", "once", "once")[0] == 0
+    assert_fails(cli("place", "once", "elsewhere"), "no-reference", "has boot=first")
+
+
+def test_one_that_fails_at_boot_is_a_warning(booted, cli, tmp_path, console):
+    cli("place", "key", "first")
+    cli("place", "key", "second")
+    for name in ("first", "second"):
+        (tmp_path / name).unlink()
+    (tmp_path / "first").mkdir()
+    booted.boot(USER_DATA)
+    assert (tmp_path / "second").read_text() == VALUE
+    assert f"warning: {tmp_path}/first was not placed again: cannot write" in console.read_text()
+    status, output, _ = cli("status", "--json")
+    assert (status, len(json.loads(output)["warnings"])) == (0, 1)
+    assert list(tmp_path.glob(".*.ec2secrets")) == []
+
+
+def test_a_damaged_record_does_not_fail_the_boot(booted, cli):
+    cli("place", "key", "out")
+    (booted.folder / "ec2secrets/placements.json").write_text("{")
+    booted.boot(USER_DATA)
+    assert "placements.json is damaged" in booted.report.warnings[0]
+    assert_fails(cli("refresh"), "damaged-state")
+
+
+def test_remove(booted, cli):
+    cli("place", "key", "out")
+    cli("place", "key", "stays")
+    assert cli("place", "--remove", "out")[0] == 0
+    booted.boot(USER_DATA)
+    assert (os.path.exists("out"), os.path.exists("stays")) == (False, True)

@@ -1,0 +1,236 @@
+"""Which lines are references, what they mean, and what is said of those that are not."""
+
+import json
+
+import pytest
+
+import ec2secrets
+from ec2secrets.errors import Failure
+from ec2secrets.stubs import finding, references
+from ec2secrets.stubs.references import Reference
+from tests.sandbox.samples import multipart
+
+ARN = "arn:aws:secretsmanager:us-east-2:111122223333:secret:edge-tls-AbCdEf"
+PARAMETER_ARN = "arn:aws:ssm:us-east-2:111122223333:parameter/a/b"
+
+
+def script(*lines):
+    return "".join(["#!/bin/sh\n", *(f"# ec2secrets-file {line}\n" for line in lines)]).encode()
+
+
+def find(user_data):
+    return references.find(finding.parts_of(user_data))
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("a secret=prod/a", ("a", "secretsmanager", "prod/a", None, None)),
+        (
+            'tls.key \t key="api key"  secret=rds!db',
+            ("tls.key", "secretsmanager", "rds!db", "api key", None),
+        ),
+        (f"a secret={ARN} stage=AWSPREVIOUS", ("a", "secretsmanager", ARN, None, "AWSPREVIOUS")),
+        ("a parameter=/a/b:3", ("a", "ssm", "/a/b:3", None, None)),
+        (f"a parameter={PARAMETER_ARN}:live", ("a", "ssm", f"{PARAMETER_ARN}:live", None, None)),
+        ('a secret=a key="it\'s $(é)"', ("a", "secretsmanager", "a", "it's $(é)", None)),
+        ("a secret=a key=a#b # c", ("a", "secretsmanager", "a", "a#b")),
+        ("a secret=a key='a #b'", ("a", "secretsmanager", "a", "a #b")),
+        ("a secret=a optional=false", ("a", "secretsmanager", "a")),
+        (
+            "a path=/{region}/{instance_id} format=env optional=true boot=first",
+            ("a", "ssm", "/{region}/{instance_id}", None, None, "env", True, "first", True),
+        ),
+    ],
+)
+def test_a_line_is_read_and_written_again(line, expected):
+    (reference,) = find(script(line))
+    assert reference == Reference(*expected)
+    assert find(f"#!/bin/sh\n{reference.line()}".encode()) == [reference]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("a/hunter2 secret=a", "needs a file name first"),
+        (".a secret=a", "needs a file name first"),
+        ("secret=hunter2", "needs a file name first"),
+        ("b key=k", "needs exactly one source"),
+        ("b secret=a parameter=/a", "needs exactly one source"),
+        ("b secret=a secret=b", "has secret= twice"),
+        ("b secret=a hunter2=1", "has an unknown field"),
+        ("b secret=a hunter2", "has an unknown field"),
+        ("b secret=a optional=hunter2", "must have true or false after optional="),
+        ("b secret=a format=hunter2", "must have env after format="),
+        ("b secret=a boot=hunter2", "must have first after boot="),
+        ("b path=hunter2", "has a path= that is not like /prod/app"),
+        ("b secret={hunter2}", "has a secret= that is neither a secret's name nor its ARN"),
+        (
+            f"b secret={ARN}:hunter2::",
+            "has more after a secret's ARN, as in ECS: write that as key=",
+        ),
+        ("b secret=a/{{ hunter2 }}", "has Jinja, which is not rendered here"),
+        ("b secret=a key=", "has no printable value after key="),
+        ("b secret='hunter2", "has an unclosed quote"),
+        ("b secret='{{ hunter2 }}'", "has Jinja"),
+        (f"b parameter={ARN}", "has a parameter= that is neither"),
+        (f"b secret={ARN.replace('us-east-2', 'evil.test')}", "has a secret= that is neither"),
+        ("b parameter=/a stage=X", "has stage=, which is for secrets"),
+        ("a secret=other", "gives the name a to a second source"),
+        ("b secret=a key=" + "x" * 5000, "is over the limit of 4,096 bytes"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_malformed_line_is_named_and_not_quoted(line, message):
+    user_data = multipart(script(), b"\n\n" + script("a secret=a", line))
+    with pytest.raises(Failure, match=f"on line 4 of part 2 of the user-data {message}") as raised:
+        find(user_data)
+    assert (raised.value.code, "hunter2" in str(raised.value)) == ("bad-reference", False)
+
+
+def test_the_same_line_twice_and_a_mere_mention():
+    user_data = script("a secret=a", "a  secret='a'") + b"echo # ec2secrets-file b\n"
+    assert [reference.name for reference in find(user_data)] == ["a"]
+
+
+def test_the_limit():
+    lines = [f"n{number} secret=a" for number in range(101)]
+    assert len(find(script(*lines[:100]))) == 100
+    with pytest.raises(Failure, match="over the limit of 100 references"):
+        find(script(*lines))
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize(
+    "filler", [b" ", b"\n", b"# ec2secrets-file a secret=a\n", b"# ec2secrets-"]
+)
+def test_searching_16_mebibytes_does_not_stall(filler):
+    user_data = script("a secret=a") + filler * ((16 << 20) // len(filler) - 100)
+    assert len(find(user_data)) == 1
+
+
+def test_utf_16_is_an_error():
+    with pytest.raises(Failure, match="has a reference, but is UTF-16 text"):
+        find(script("a secret=a").decode().encode("utf-16"))
+
+
+TOKEN = Reference("token", "ssm", "/cluster/token")
+LINE = "# ec2secrets-file token parameter=/cluster/token"
+USE = "kubeadm join --token-file /run/ec2secrets/secrets/token"
+
+
+def runcmd(*commands):
+    """As Cluster API writes preKubeadmCommands."""
+    items = "".join(f"  - {json.dumps(command)}\n" for command in commands)
+    return f"## template: jinja\n#cloud-config\nruncmd:\n{items}".encode()
+
+
+def shell(*lines):
+    return "\n".join(["#!/bin/bash", *lines, ""]).encode()
+
+
+def warnings(user_data):
+    return list(ec2secrets.inspect(user_data).warnings)
+
+
+@pytest.mark.parametrize(
+    "user_data",
+    [
+        pytest.param(runcmd(LINE, USE), id="a quoted item"),
+        pytest.param(runcmd(f"set -e\n{LINE}\n{USE}\n"), id="an item of several lines"),
+        pytest.param(runcmd(LINE.replace("/cluster/token", '"/cluster/token"')), id="quotes"),
+        pytest.param(f"#cloud-config\nruncmd:\n- '{LINE}' # why\n".encode(), id="single quotes"),
+        pytest.param(runcmd(LINE, USE).replace(b"\n", b"\r\n"), id="CRLF"),
+        pytest.param(shell(LINE.replace("# ", "#"), USE), id="no space"),
+        pytest.param(shell(LINE.replace(" ", "\t"), USE), id="tabs"),
+        pytest.param(shell("# EC2SECRETS-FILE token PARAMETER=/cluster/token"), id="upper case"),
+        pytest.param(shell(f"{LINE}  # it's for key=1", USE), id="a comment"),
+        pytest.param(shell(f"#{LINE}:old", LINE, USE), id="beside one commented out"),
+    ],
+)
+def test_each_way_of_writing_a_line(user_data):
+    assert (find(user_data), warnings(user_data)) == ([TOKEN], [])
+
+
+NEAR_MISSES = [
+    f"#{LINE}",
+    f"true {LINE}",
+    LINE.replace("file", "file:"),
+    LINE.replace("-file", "_file"),
+    LINE.replace("secrets-", "secret-"),
+    LINE.replace("parameter=", ""),
+    LINE.replace("=", " = "),
+    LINE.replace("#", "//"),
+    LINE.replace("# ", ""),
+]
+
+
+@pytest.mark.parametrize("write", [shell, runcmd])
+@pytest.mark.parametrize("line", NEAR_MISSES)
+def test_a_near_miss_is_judged_by_its_effect(write, line):
+    with pytest.raises(Failure, match="not read as one, and the user-data uses its file") as raised:
+        warnings(write(line, USE))
+    assert raised.value.code == "bad-reference"
+    (warning,) = warnings(write(line, f"# {USE}"))
+    assert warning.endswith("looks like a reference, but is not read as one")
+
+
+def test_prose_is_at_most_a_warning_which_quotes_nothing():
+    user_data = shell("# ec2secrets-file lines are not needed, so no secret=x", "echo joined")
+    assert find(user_data) == []
+    assert warnings(user_data) == [
+        "line 2 of the user-data looks like a reference, but is not read as one"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("user_data", "words"),
+    [
+        (script("a parameter=prod/a"), "needs its leading slash"),
+        (script("a parameter=/prod/"), "ends in a slash"),
+        (script("a parameter=/aws/reference/secretsmanager/a"), "Use secret="),
+        (script(f"a secret={ARN[:-7]}-config"), "ends in -config"),
+        (shell(USE), "line 2 of the user-data uses the file token, which no reference declares"),
+        (shell("ec2secrets place token /etc/token"), "uses the file token"),
+        (shell("""echo '{{ secret("token") }}' | ec2secrets place --template - /a"""), "token,"),
+        (f"## template: jinja\n#!/bin/sh\n{{% if a %}}\n{LINE}\n{{% endif %}}".encode(), "line 4"),
+        (shell(LINE, "set -euxo pipefail", "A=$(cat /run/ec2secrets/secrets/token)"), "set -x"),
+        (shell(LINE, "set -e -o xtrace", ". /run/ec2secrets/secrets/token"), "set -x"),
+        (runcmd(LINE, "set -x", 'echo "$(</run/ec2secrets/secrets/token)"'), "set -x"),
+        (f"#!/bin/sh -ex\n{LINE}\nread a </run/ec2secrets/secrets/token".encode(), "set -x"),
+        (f"#cloud-config\n{LINE}\nruncmd: [".encode(), "is not valid YAML"),
+        (f"#cloud-config\n{LINE}\nruncmd:\n- echo a: b".encode(), "neither a string nor a list"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_inspect_warns(user_data, words):
+    (warning,) = warnings(user_data)
+    assert words in warning
+
+
+@pytest.mark.parametrize(
+    "user_data",
+    [
+        script("a parameter=plain", f"b secret={ARN}", "c path=/prod/app/"),
+        shell(LINE, "set -x", "install -m 400 /run/ec2secrets/secrets/token /etc/token"),
+        shell(LINE, "set -x", "set +x", "A=$(cat /run/ec2secrets/secrets/token)"),
+        f"## template: jinja\n#!/bin/sh\n{{% if a %}}\n{{% endif %}}\n{LINE}".encode(),
+    ],
+    ids=["sources", "a copy is not traced", "tracing is off", "after a condition"],
+)
+def test_inspect_does_not_warn(user_data):
+    assert warnings(user_data) == []
+
+
+def test_the_policy_has_each_path_and_a_wildcard_for_the_instance():
+    lines = ["a path=/prod/{region}/", "b parameter=/runners/{instance_id}", "c secret={region}/c"]
+    found = ec2secrets.inspect(script(*lines), region="eu-west-1")
+    statements = json.loads(found.iam_policy)["Statement"]
+    assert {each["Action"][0]: each["Resource"] for each in statements} == {
+        "ssm:GetParametersByPath": ["arn:aws:ssm:eu-west-1:*:parameter/prod/eu-west-1"],
+        "ssm:GetParameter": ["arn:aws:ssm:eu-west-1:*:parameter/runners/i-*"],
+        "secretsmanager:GetSecretValue": [
+            "arn:aws:secretsmanager:eu-west-1:*:secret:eu-west-1/c-??????"
+        ],
+    }
+    assert "a node can read another's secret" in found.notes[-1]
