@@ -5,6 +5,7 @@ import pytest
 from tests.boot.checks import JOIN, assert_clean, assert_failed, assert_joined
 from tests.sandbox import samples
 from tests.sandbox.commands import publish
+from tests.sandbox.machine import LOG
 from tests.sandbox.samples import JOINED, multipart, script
 
 KILLED = "network stage was killed"
@@ -72,12 +73,13 @@ def test_a_script_that_only_quotes_a_stub(launch, aws):
 
 @pytest.mark.parametrize(("status", "release"), [(401, "bullseye"), (503, "bookworm")])
 def test_cloud_init_misses_the_user_data(launch, cloud, aws, status, release):
-    machine = launch(samples.capa(aws), release)
+    machine = launch(samples.capa(aws), release, deadline_seconds=3)
     cloud.imds.fault = lambda path: status if "user-data" in path else None
     boot = machine.boot()
     assert_failed(machine, boot, "metadata", f"did not give user-data: HTTP {status}")
     assert_gate_is_shut(machine, boot, f"HTTP {status}")
 
+    machine.configure()
     # Now only cloud-init's own request fails: it names a version, and ours asks for the latest.
     cloud.imds.fault = lambda path: status if "user-data" in path and "latest" not in path else None
     assert machine.boot().report["state"] == "delivered"
@@ -151,3 +153,22 @@ def test_status_as_another_user_under_a_strict_umask(launch, aws):
     assert_joined(machine, machine.boot(prelude="umask 027"))
     as_nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups"
     assert "delivered" in machine.run(f"{as_nobody} python3 -m ec2secrets status --strict").stdout
+
+
+@pytest.mark.parametrize("kind", ["no user-data", "a reference"])
+def test_a_link_that_is_late_for_the_network_stage(launch, cloud, aws, kind):
+    aws.put_text("ssm", "/a", "value")
+    user_data = b"#cloud-config\n# ec2secrets-file a parameter=/a\nruncmd: ['true']\n"
+    machine = launch(user_data if kind == "a reference" else b"")
+
+    def out_of_reach(path):
+        """From our first request, until the node has said what it waits for."""
+        is_ours = path.startswith(("/latest/user-data", "/latest/meta-data/iam"))
+        has_waited = "still waiting after 5 s" in machine.read(LOG)
+        return "reset" if is_ours and not has_waited else None
+
+    cloud.imds.fault = out_of_reach
+    boot = machine.boot()
+    assert_clean(boot)
+    assert "still waiting after 5 s, of at most 300 s: no answer from" in boot.said[0]
+    assert boot.report["state"] == ("delivered" if kind == "a reference" else "no-stub")

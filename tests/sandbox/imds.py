@@ -24,7 +24,7 @@ class Imds:
         self.access_key = ACCESS_KEY
         self.role_delay = 0.0  # seconds from the first request for credentials until there are some
         self.role_requests: list[float] = []
-        self.fault = lambda path: None  # it may return an HTTP status to answer with
+        self.fault = lambda path: None  # it may return an HTTP status, or "reset" for no answer
         self._server = Server(self._answer, host)
         self.url, self.close = self._server.url, self._server.close
 
@@ -60,7 +60,8 @@ class Imds:
 
     def _answer(self, request):
         if status := self.fault(request.path):
-            return request.reply(status)
+            request.close_connection = status == "reset"
+            return None if status == "reset" else request.reply(status)
         if (request.command, request.path) == ("PUT", "/latest/api/token"):
             return request.reply(200, _TOKEN.encode())
         if request.headers.get("X-aws-ec2-metadata-token") != _TOKEN:
