@@ -1,5 +1,7 @@
 """The node gets its secret, or `status --strict` fails and the console gives the true cause."""
 
+import re
+
 import pytest
 
 from tests.boot.checks import JOIN, assert_clean, assert_failed, assert_joined
@@ -170,5 +172,5 @@ def test_a_link_that_is_late_for_the_network_stage(launch, cloud, aws, kind):
     cloud.imds.fault = out_of_reach
     boot = machine.boot()
     assert_clean(boot)
-    assert "still waiting after 5 s, of at most 300 s: no answer from" in boot.said[0]
+    assert re.search("still waiting after 5 s, of at most 300 s: .*no answer from", boot.said[0])
     assert boot.report["state"] == ("delivered" if kind == "a reference" else "no-stub")

@@ -165,6 +165,12 @@ def test_a_released_node_refuses_a_stub_with_references(launch, aws):
     assert_failed(machine, machine.boot(), None, "the stub's version is 2", "newer ec2secrets")
 
 
+def test_a_node_of_0_2_0_refuses_a_new_field(launch):
+    user_data = script("x") + b"# ec2secrets-file a parameter=/a optional=true\n"
+    machine = launch(user_data, package=released.package("0.2.0"))
+    assert_failed(machine, machine.boot(), None, "line 4 of the user-data has an unknown field")
+
+
 def test_an_include_that_fails_is_not_fetched_again_unseen(launch):
     machine = launch(b"#include\nfile:///opt/absent\n", "bookworm")
     boot = machine.boot(wrapper="strace -o /root/trace -P /opt/absent -e trace=openat")
