@@ -114,6 +114,15 @@ def test_every_error_is_a_failure(aws, content, options, code, message):
     assert aws.calls == []
 
 
+@pytest.mark.parametrize(
+    "keyword", ["store", "region", "prefix", "kms_key", "profile", "endpoint_url"]
+)
+def test_empty_text_is_not_taken_for_the_default(aws, keyword):
+    with pytest.raises(ec2secrets.Failure, match=f"`{keyword}` is empty") as raised:
+        ec2secrets.publish(SCRIPT, **{keyword: ""})
+    assert (raised.value.code, aws.calls) == ("bad-argument", [])
+
+
 def test_chunks_that_cannot_be_deleted_are_named(aws):
     published = ec2secrets.publish(SCRIPT)
     aws.fault = lambda call: "AccessDeniedException"

@@ -34,16 +34,21 @@ class Shelf:
         self.aws, self.cli, self.store = aws, cli, store
         self.root, self.separator = ("/", "/") if store == "ssm" else ("", "-")
         self.capa_prefix = f"{self.root or 'aws.'}cluster.x-k8s.io/{UUID}"
-        self.hours = {}
+        self.hours = {}  # None stands for no date
+        self.unlisted = []
         self._handle = aws.backend.handle
         aws.backend.handle = self._with_ages
 
     def _with_ages(self, *request):
         status, body, kind = self._handle(*request)
         reply = json.loads(body or "{}")
-        for item in reply.get("SecretList") or reply.get("Parameters") or []:
+        items = reply.get("SecretList") or reply.get("Parameters") or []
+        items[:] = [item for item in items if item["Name"] not in self.unlisted]
+        for item in items:
             date = "LastModifiedDate" if self.store == "ssm" else "CreatedDate"
-            item[date] = time.time() - self.hours.get(item["Name"], 0) * HOUR
+            item.pop(date, None)
+            if (hours := self.hours.get(item["Name"], 0)) is not None:
+                item[date] = time.time() - hours * HOUR
         return status, json.dumps(reply).encode(), kind
 
     def whole(self, prefix):
@@ -423,8 +428,85 @@ def test_delete_by_prefix_names_what_is_left(shelf):
     assert re.findall(r"could not remove (\S+):", errors) == [stuck]
 
 
-@pytest.mark.parametrize("option", ["--store=ssm", "--region=eu-west-1"])
+@pytest.mark.parametrize("option", ["--store=ssm", "--region=eu-west-1", "--region="])
 def test_delete_takes_no_other_place_than_the_stubs(cli, aws, option):
     status, _, errors = cli("delete", "stub", option, stub=samples.capa(aws))
     assert (status, aws.calls) == (1, [])
     assert "a stub names its own store and region" in errors
+
+
+def test_delete_by_prefix_takes_the_chunks_that_the_list_does_not_show_yet(shelf, aws):
+    shelf.unlisted = shelf.ours("a", chunks=3, hours=0)[1:]
+    neighbour = shelf.put("a", 3)
+    message = f"3 of 3 chunks of {shelf.whole('a')} are gone\n"
+    assert shelf.run("delete", "--prefix", "a") == (0, message, "")
+    shelf.unlisted = []
+    assert aws.names() == [neighbour]
+
+
+def test_an_unlisted_chunk_that_cannot_be_deleted_is_named(shelf):
+    _, stuck = shelf.ours("a", hours=0)
+    shelf.unlisted = [stuck]
+    shelf.fail_deletes_of(stuck, "AccessDeniedException")
+    status, output, errors = shelf.run("delete", "--prefix", "a")
+    assert (status, output[:6]) == (1, "1 of 2")
+    assert re.findall(r"could not remove (\S+):", errors) == [stuck]
+
+
+@one_store
+def test_a_name_that_an_old_payload_has_given_up_is_not_deleted(shelf, aws):
+    shelf.put("a", 0, shelf.mark("a"))
+    shelf.unlisted = [shelf.put("a", 1, hours=0)]
+    assert shelf.run("delete", "--prefix", "a") == (0, "1 of 1 chunks of a are gone\n", "")
+    shelf.unlisted = []
+    assert aws.names() == ["a-1"]
+
+
+@one_store
+def test_a_sweep_leaves_a_payload_that_is_not_yet_listed_in_full(shelf, aws):
+    shelf.unlisted = shelf.ours("a", hours=0)[1:]
+    assert "1 not yet listed in full" in shelf.run("sweep", "--older-than", "0s", "--yes")[1]
+    assert aws.operations() == ["ListSecrets"]
+
+
+def test_a_payload_with_an_undated_chunk_is_listed_and_deleted_but_never_swept(shelf, aws):
+    names = shelf.ours("a")
+    shelf.hours[names[1]] = None
+    shelf.ours("b")
+    assert shelf.run("list")[1].splitlines()[-1].split()[:3] == [shelf.whole("a"), "2", "?"]
+    _, row = json.loads(shelf.run("list", "--json")[1])
+    assert (row["created"], row["age_seconds"]) == (None, None)
+
+    assert "1 of unknown age" in shelf.run("sweep", "--older-than", "0s", "--yes")[1]
+    assert aws.names() == names
+    assert shelf.run("delete", "--prefix", "a")[0] == 0
+    assert aws.names() == []
+
+
+@pytest.mark.parametrize("body", [b"<html>hunter2</html>", b'{"Secret', b"", b"\xff"])
+def test_a_reply_that_is_not_json_is_not_the_end_of_a_list(shelf, aws, body):
+    pages = [b'{"NextToken": "more"}', body]
+    aws.backend.handle = lambda *request: (200, pages.pop(0), "text/html")
+    status, output, errors = shelf.run("list")
+    assert (status, output) == (1, "")
+    assert re.search(r"failed: the reply is not JSON.*\[no-answer\]", errors)
+    assert "hunter2" not in errors
+
+
+def test_a_reply_that_is_not_json_is_no_proof_of_a_write(shelf, aws):
+    stub = shelf.cli("publish", "a", "--store", shelf.store, a=b"#!/bin/sh\n")[1]
+    aws.backend.handle = lambda *request: (200, b"<html>", "text/html")
+    for command in (("publish", "a", "--store", shelf.store), ("delete", "stub")):
+        status, _, errors = shelf.cli(*command, stub=stub)
+        assert status == 1
+        assert "failed: the reply is not JSON" in errors
+
+
+@pytest.mark.parametrize("option", ["--region", "--profile", "--endpoint-url"])
+@pytest.mark.parametrize(
+    "command", [("list",), SWEEP, ("delete", "--prefix", "a"), ("publish", "a")], ids=" ".join
+)
+def test_an_empty_option_is_not_taken_for_the_default(cli, aws, command, option):
+    status, _, errors = cli(*command, option, "", a=b"#!/bin/sh\n")
+    assert (status, aws.calls) == (1, [])
+    assert re.search(rf"{option} is empty.*\[bad-argument\]", errors)

@@ -13,7 +13,7 @@ from .terminal import name_what_is_left, read_file, show_progress
 def run(arguments: Namespace) -> int:
     if arguments.stub is None:
         return _by_prefix(arguments)
-    if getattr(arguments, "store", None) or getattr(arguments, "region", None):
+    if getattr(arguments, "store", None) or getattr(arguments, "region", None) is not None:
         raise Failure(
             "a stub names its own store and region",
             "Leave out --store and --region",
@@ -29,8 +29,9 @@ def run(arguments: Namespace) -> int:
 def _by_prefix(arguments: Namespace) -> int:
     account = account_for(arguments)
     payload = sweeping.with_prefix(account, arguments.prefix)
+    chunks = len(payload.chunks) + len(payload.not_yet_listed())
     left = sweeping.remove(account, payload, show_progress)
-    return _report(payload.prefix, len(payload.chunks), left)
+    return _report(payload.prefix, chunks, left)
 
 
 def _report(prefix: str, chunks: int, left: dict[str, Failure]) -> int:

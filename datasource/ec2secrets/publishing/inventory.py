@@ -9,7 +9,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timezone
 from typing import NamedTuple
 
 from .. import limits
@@ -21,6 +21,8 @@ from .listing import Entry
 UNKNOWN = "unknown"
 OURS = "ec2secrets"
 CAPA = "capa"
+
+_LIST_LAG_SECONDS = 600  # twice what AWS gives for ListSecrets
 
 _CAPA_FOLDER = r"(aws\.|/)cluster\.x-k8s\.io/"
 _CAPA_PREFIX = re.compile(_CAPA_FOLDER + r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -39,17 +41,25 @@ class Payload(NamedTuple):
     chunks: list[Entry]  # those that are still there
     use: str  # ONE_TIME, KEPT or UNKNOWN
     writer: str  # OURS, CAPA or UNKNOWN
+    absent: tuple[int, ...] = ()  # the numbers that its description counts, but the list lacks
 
-    def created(self) -> datetime:
-        """A payload is as young as its youngest chunk."""
-        return max(chunk.created for chunk in self.chunks)
+    def created(self) -> datetime | None:
+        """Return the date of the youngest chunk, or None if any chunk has no date."""
+        dates = [chunk.created for chunk in self.chunks if chunk.created]
+        return max(dates) if len(dates) == len(self.chunks) else None
 
-    def age_seconds(self) -> float:
-        return max(0, time.time() - self.created().timestamp())
+    def age_seconds(self) -> float | None:
+        created = self.created()
+        return max(0, time.time() - created.timestamp()) if created else None
+
+    def not_yet_listed(self) -> tuple[int, ...]:
+        """Return the numbers of the absent chunks, if they may be too new for the list to show."""
+        age = self.age_seconds()
+        return self.absent if age is None or age < _LIST_LAG_SECONDS else ()
 
 
 def payloads(account: Account) -> list[Payload]:
-    """The oldest comes first."""
+    """Return the payloads, oldest first. Those with no date come last."""
     # These are the characters of a stub's prefix, so every name that matches is safe to print.
     chunk_name = re.compile(rf"([\w/+=.@-]+){account.store.separator}(0|[1-9]\d*)", re.ASCII)
     by_prefix: dict[str, dict[int, Entry]] = defaultdict(dict)
@@ -63,7 +73,8 @@ def payloads(account: Account) -> list[Payload]:
         payload = _ours(prefix, numbered) or _capas(prefix, numbered) or _unmarked(prefix, numbered)
         if payload:
             found.append(payload)
-    return sorted(found, key=lambda payload: (payload.created(), payload.prefix))
+    undated = datetime.max.replace(tzinfo=timezone.utc)
+    return sorted(found, key=lambda payload: (payload.created() or undated, payload.prefix))
 
 
 def _ours(prefix: str, numbered: Mapping[int, Entry]) -> Payload | None:
@@ -82,7 +93,8 @@ def _ours(prefix: str, numbered: Mapping[int, Entry]) -> Payload | None:
         use = UNKNOWN  # someone has changed a chunk's description, or taken its name
     else:
         use = ONE_TIME
-    return Payload(prefix, [numbered[number] for number in marks], use, OURS)
+    absent = tuple(number for number in range(total) if number not in numbered)
+    return Payload(prefix, [numbered[number] for number in marks], use, OURS, absent)
 
 
 def _capas(prefix: str, numbered: Mapping[int, Entry]) -> Payload | None:

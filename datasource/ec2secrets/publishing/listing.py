@@ -19,7 +19,7 @@ class Entry(NamedTuple):
     name: str
     address: str  # for deleting it. A secret's ARN does not match a later secret of that name.
     description: str
-    created: datetime
+    created: datetime | None  # AWS may leave it out
     has_capa_tag: bool
 
 
@@ -37,7 +37,7 @@ def _secrets(account: Account) -> Iterator[Entry]:
             name=secret["Name"],
             address=secret["ARN"],
             description=secret.get("Description", ""),
-            created=secret["CreatedDate"],
+            created=secret.get("CreatedDate"),
             has_capa_tag=tags.get(_CAPA_TAG) in _CAPA_ROLES,
         )
 
@@ -55,7 +55,7 @@ def _parameters(account: Account) -> Iterator[Entry]:
             name=parameter["Name"],
             address=parameter["Name"],
             description=parameter.get("Description", ""),
-            created=parameter["LastModifiedDate"],  # which is the only date that SSM gives
+            created=parameter.get("LastModifiedDate"),  # the only date that SSM gives
             has_capa_tag=parameter["Name"] in tagged,
         )
 

@@ -32,8 +32,13 @@ def reason_to_leave(payload: Payload, age_seconds: int, with_capa: bool) -> str 
         return payload.use
     if payload.writer == inventory.CAPA and not with_capa:
         return "CAPA's (see --capa)"
-    if payload.age_seconds() < age_seconds:
+    age = payload.age_seconds()
+    if age is None:
+        return "of unknown age"
+    if age < age_seconds:
         return "too young"
+    if payload.not_yet_listed():  # by now, those names could be a newer payload's
+        return "not yet listed in full"
     return None
 
 
@@ -54,8 +59,11 @@ def with_prefix(account: Account, prefix: str) -> Payload:
 def remove(
     account: Account, payload: Payload, progress: Progress = no_progress
 ) -> dict[str, Failure]:
-    """Return the names of the chunks that are left, with why."""
+    """Delete a payload's chunks, even those not yet listed. Return those left, with why."""
     names = {chunk.address: chunk.name for chunk in payload.chunks}
+    for number in payload.not_yet_listed():
+        name = f"{payload.prefix}{account.store.separator}{number}"
+        names[name] = name
     left = account.remove(list(names), progress)
     return {names[address]: failure for address, failure in left.items()}
 
