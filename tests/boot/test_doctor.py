@@ -66,6 +66,12 @@ def test_a_bad_image(launch, damage, message):
     assert "remedy: " in done.stdout or "Install the deb" in done.stdout
 
 
+def test_no_line_below_a_failure_says_that_the_datasource_is_selected(launch):
+    output = launch(b"", "bullseye").run(f"rm {CONFIG}; {DOCTOR}", check=False).stdout
+    _, below = output.split("FAIL  no file sets datasource_list")
+    assert below.splitlines()[-1] == "ok    nothing keeps ds-identify from choosing EC2"
+
+
 def test_a_list_passes_only_where_ds_identify_can_read_it(launch, release):
     machine = launch(b"", release)
     values = (" [ Ec2Secrets ]\r", " [ Ec2Secrets ] # a", " [Ec2]\r", " [ Ec2, None ]\r")

@@ -15,6 +15,7 @@ ENABLE = "python3 -m ec2secrets enable"
 DISABLE = "python3 -m ec2secrets disable"
 UNIT = f"{UNITS}/ec2secrets-finish.service"
 LINK = f"{UNITS}/cloud-init.target.wants/ec2secrets-finish.service"
+PRESET = "/etc/systemd/system-preset/50-ec2secrets.preset"
 LATER = "/etc/cloud/cloud.cfg.d/99_zz.cfg"
 IDENTIFY = "/usr/lib/cloud-init/ds-identify"
 STATE = "/var/lib/cloud/instance/ec2secrets"
@@ -122,6 +123,29 @@ def test_the_units_come_and_go(installed):
     machine.run(DISABLE)
     assert etc(machine) == before
     assert "removed" not in machine.run(DISABLE).stdout
+
+
+def test_the_presets_of_a_first_boot_leave_the_units_enabled(installed):
+    machine = installed(release="forky")
+    timer = "ec2secrets-refresh.timer"
+    machine.write(f"{UNITS}/{timer}", "[Timer]\nOnBootSec=1h\n[Install]\nWantedBy=timers.target\n")
+    machine.write("/usr/lib/systemd/system-preset/90-default.preset", "disable *\n")
+    machine.run(f"{ENABLE} && systemctl enable {timer}")
+    states = f"systemctl preset-all 2>/dev/null; systemctl is-enabled {timer} ec2secrets-finish"
+    assert machine.run(states).stdout.split() == ["enabled", "enabled"]
+    without_it = machine.run(f"rm {PRESET}; {states}", check=False)
+    assert without_it.stdout.split() == ["disabled", "disabled"]
+
+
+@pytest.mark.parametrize("name", ["TERM", "HUP", "INT"])
+def test_a_signal_while_doctor_runs_takes_everything_back(installed, name):
+    machine = installed()
+    signalling = f"import os, signal\nos.kill(os.getppid(), signal.SIG{name})\n"
+    machine.write(f"{PACKAGES}/ec2secrets/imported_by_doctor.py", signalling)
+    before = etc(machine)
+    done = machine.run(f"env --default-signal {ENABLE}", check=False)
+    assert (done.returncode, done.stdout) == (130, "ec2secrets: interrupted\n")
+    assert etc(machine) == before
 
 
 def test_a_file_written_by_hand_keeps_what_it_holds(installed):

@@ -71,3 +71,26 @@ def test_an_earlier_password_is_kept():
 )
 def test_a_list_is_kept_only_if_it_selects_the_datasource(earlier, line):
     assert line in config_file.enabled({"datasource_list": earlier}, {}).content.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("packages", "names", "left"),
+    [
+        ("ec2secrets", "Ec2Secrets", None),
+        ("ec2secrets mine", "Ec2Secrets", "datasource_pkg_list: [ mine ]\n"),
+        ("ec2secrets", "NoCloud Ec2 None", "datasource_list: [ NoCloud, Ec2, None ]\n"),
+        ("ec2secrets", "Ec2Secrets None", "datasource_list: [ Ec2, None ]\n"),
+        ("ec2secrets", "Ec2Secrets NoCloud Ec2", "datasource_list: [ NoCloud, Ec2 ]\n"),
+    ],
+)
+def test_disable_keeps_the_users_entries_in_the_lists(monkeypatch, tmp_path, packages, names, left):
+    monkeypatch.setattr(config_file, "PATH", tmp_path / "99.cfg")
+    config_file.PATH.touch()
+    config = {"datasource_pkg_list": packages.split(), "datasource_list": names.split()}
+    file = config_file.disabled(config)
+    assert (file and file.content.decode()) == left
+
+
+def test_enable_keeps_the_packages_that_disable_left():
+    file = config_file.enabled({"datasource_pkg_list": ["mine"]}, {})
+    assert b"datasource_pkg_list: [ ec2secrets, mine ]" in file.content.splitlines()

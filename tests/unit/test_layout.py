@@ -67,7 +67,7 @@ def test_only_the_commands_parse_arguments():
 
 def test_only_a_command_handles_signals():
     """The network stage only takes note of one, and passes it on to cloud-init."""
-    assert importers("signal") == ["cli/publish.py", "node/stage.py"]
+    assert importers("signal") == ["cli/publish.py", "cli/signals.py", "node/stage.py"]
 
 
 def test_only_the_commands_print():

@@ -5,13 +5,15 @@ from __future__ import annotations
 from argparse import Namespace
 
 from ..image import changes, disable
+from .signals import interrupted_at_most_once
 from .terminal import complain, show_changes
 
 
 def run(arguments: Namespace) -> int:
     changes.require_root("disable")
     warnings = list(disable.warnings())
-    changed = disable.run()
+    with interrupted_at_most_once():
+        changed = disable.run()
     for warning in warnings:
         complain(f"WARNING: {warning}")
     show_changes(changed)

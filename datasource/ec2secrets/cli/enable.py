@@ -7,6 +7,7 @@ from argparse import Namespace
 from ..image import changes, config_file, enable
 from . import assignments
 from .doctor import show_checks
+from .signals import interrupted_at_most_once
 from .terminal import show_changes
 
 
@@ -14,6 +15,8 @@ def run(arguments: Namespace) -> int:
     changes.require_root("enable")
     config = {} if arguments.reset else config_file.read()
     settings = assignments.apply(arguments, config_file.settings_in(config))
-    show_changes(enable.run(config, settings, show_checks))
+    with interrupted_at_most_once():
+        changed = enable.run(config, settings, show_checks)
+    show_changes(changed)
     print("ec2secrets is enabled from the next boot on")
     return 0

@@ -80,6 +80,7 @@ def _make_folder(folder: Path) -> None:
 
 
 def _remove_if_empty(folder: Path) -> None:
-    """Remove an empty folder that systemd keeps for one unit. Any other is not ours to remove."""
-    if folder.name.endswith((".service.d", ".wants")) and not any(folder.iterdir()):
+    """Remove an empty folder of drop-ins, links or presets. Any other is not ours to remove."""
+    is_optional = folder.name.endswith((".service.d", ".wants", "system-preset"))
+    if is_optional and not any(folder.iterdir()):
         folder.rmdir()

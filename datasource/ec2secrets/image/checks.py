@@ -218,7 +218,7 @@ def identification() -> str:
     # Without a list on one line it tries its default list, where Ec2 is, and we answer to Ec2.
     if lines and "[" in lines[-1][1] and not selects(re.findall(r"\w+", lines[-1][1])):
         raise _not_selected("datasource_list", "Ec2Secrets", str(lines[-1][0]))
-    return "ds-identify will select it too"
+    return "nothing keeps ds-identify from choosing EC2"
 
 
 def for_this_image() -> list[Callable[[], str]]:

@@ -51,9 +51,7 @@ def has_password(settings: Mapping[str, Any]) -> bool:
 
 def enabled(config: Mapping[str, Any], settings: Mapping[str, Any]) -> File:
     """The file that selects the datasource, with these settings in place of those in `config`."""
-    packages = config.get("datasource_pkg_list")
-    if not isinstance(packages, list) or packages[:1] != ["ec2secrets"]:
-        packages = ["ec2secrets"]
+    packages = ["ec2secrets", *_other_packages(config)]
     names = config.get("datasource_list")
     if not selects(names):
         names = ["Ec2Secrets"]
@@ -70,8 +68,32 @@ def enabled(config: Mapping[str, Any], settings: Mapping[str, Any]) -> File:
 
 
 def disabled(config: Mapping[str, Any]) -> File | None:
-    rest = _not_ours(config)
-    return File(_dump(rest).encode(), _present_mode()) if rest else None
+    """The file with only what the user put in it, or None if that is nothing."""
+    text = ""
+    if packages := _other_packages(config):
+        text += _one_line("datasource_pkg_list", packages)
+    if names := _stock_names(config):
+        text += _one_line("datasource_list", names)
+    if rest := _not_ours(config):
+        text += _dump(rest)
+    return File(text.encode(), _present_mode()) if text else None
+
+
+def _other_packages(config: Mapping[str, Any]) -> list[Any]:
+    packages = config.get("datasource_pkg_list")
+    if not isinstance(packages, list):
+        return []
+    return [package for package in packages if package != "ec2secrets"]
+
+
+def _stock_names(config: Mapping[str, Any]) -> list[Any]:
+    """The user's own datasource_list. Ec2 takes our place: [ None ] alone would lose the cloud."""
+    names = config.get("datasource_list")
+    if not isinstance(names, list) or names == ["Ec2Secrets"]:
+        return []
+    if "Ec2" in names:
+        return [name for name in names if name != "Ec2Secrets"]
+    return ["Ec2" if name == "Ec2Secrets" else name for name in names]
 
 
 def _not_ours(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The finishing unit and nodeadm's drop-ins: which of them an image gets, and where."""
+"""The finishing unit, its preset and nodeadm's drop-ins: which of them an image gets, and where."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ _ETC = nodeadm_units.FOLDERS[0]
 _GATE = _ETC / f"{nodeadm_units.RUN}.d/ec2secrets.conf"
 _SKIP = _ETC / f"{nodeadm_units.CONFIG}.d/ec2secrets_payload.conf"
 _CONFIGURE = _ETC / f"{nodeadm_units.RUN}.d/ec2secrets_payload.conf"
+_PRESET = Path("/etc/systemd/system-preset/50-ec2secrets.preset")
 # The program in a line such as `ExecStart=ec2secrets finish`.
 _PROGRAM = re.compile(r"^(Exec\w+=)\S*ec2secrets(?= )", re.MULTILINE)
 
@@ -25,6 +26,7 @@ def is_finishing_unit_masked() -> bool:
 
 def disabled() -> dict[Path, Entry]:
     wanted: dict[Path, Entry] = dict.fromkeys([_SKIP, _CONFIGURE, nodeadm.VERDICT, _GATE])
+    wanted[_PRESET] = None
     wanted[delivery.FINISHING_LINK] = None
     if not is_finishing_unit_masked():
         wanted[delivery.FINISHING_UNIT] = None
@@ -41,6 +43,7 @@ def enabled(command: str) -> dict[Path, Entry]:
     if not nodeadm_units.mismatch():
         wanted[_CONFIGURE] = _source("nodeadm-run-payload.conf", command)
         wanted[_SKIP] = _source("nodeadm-config-payload.conf", command)
+    wanted[_PRESET] = _source(_PRESET.name, command)
     if not is_finishing_unit_masked():
         wanted[delivery.FINISHING_UNIT] = _source(FINISHING_NAME, command)
         wanted[delivery.FINISHING_LINK] = Link(str(delivery.FINISHING_UNIT))
