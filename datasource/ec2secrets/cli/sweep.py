@@ -10,11 +10,11 @@ from ..publishing import inventory, sweeping
 from ..publishing.account import Account
 from ..publishing.inventory import Payload
 from .list import account_for, print_table
-from .terminal import name_what_is_left
+from .terminal import name_what_is_left, seconds_in
 
 
 def run(arguments: Namespace) -> int:
-    age_seconds = sweeping.parse_age(arguments.older_than)
+    age_seconds = seconds_in(arguments.older_than, "--older-than")
     account = account_for(arguments)
     due = []
     reasons: Counter[str] = Counter()

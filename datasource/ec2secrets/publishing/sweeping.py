@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 
 from ..errors import Failure
@@ -10,20 +9,6 @@ from . import inventory
 from .account import NOT_TRIED, Account, Progress, no_progress
 from .descriptions import ONE_TIME
 from .inventory import Payload
-
-UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-
-
-def parse_age(text: str) -> int:
-    """Return seconds. A bare number is refused: its writer may have meant hours or days."""
-    match = re.fullmatch("([0-9]{1,9})([dhms])", text)
-    if not match:
-        raise Failure(
-            "--older-than must be a whole number followed by s, m, h or d",
-            "Write it as 90m, 24h or 7d",
-            "bad-argument",
-        )
-    return int(match[1]) * UNIT_SECONDS[match[2]]
 
 
 def reason_to_leave(payload: Payload, age_seconds: int, with_capa: bool) -> str | None:
