@@ -1,5 +1,6 @@
-"""Like the unit tests, these run on loopback and need no root."""
+"""Like the integration tests, these run on loopback and need no root."""
 
-from tests.unit.conftest import aws, cli, loopback_only, node
+from tests.integration.conftest import aws, node
+from tests.unit.conftest import cli, loopback_only
 
 __all__ = ["aws", "cli", "loopback_only", "node"]
