@@ -18,6 +18,7 @@ LINK = f"{UNITS}/cloud-init.target.wants/ec2secrets-finish.service"
 PRESET = "/etc/systemd/system-preset/50-ec2secrets.preset"
 LATER = "/etc/cloud/cloud.cfg.d/99_zz.cfg"
 IDENTIFY = "/usr/lib/cloud-init/ds-identify"
+ONLY_ENABLE = '#!/bin/sh\n[ "$1" != enable ] || exec /bin/systemctl "$@"\n'
 STATE = "/var/lib/cloud/instance/ec2secrets"
 
 
@@ -241,6 +242,20 @@ def test_disable_warns_of_chunks_and_references_that_it_abandons(installed, aws)
     output = machine.run(DISABLE).stdout
     assert f"chunks of {prefix} are still in the store" in output
     assert "later boots will not fetch the secrets" in output
+
+
+def test_disable_removes_the_timer_of_refresh(installed, aws):
+    aws.put_text("ssm", "/a", samples.VALUE)
+    machine = installed(b"#!/bin/sh\n# ec2secrets-file a parameter=/a\n", "trixie")
+    machine.run(ENABLE)
+    machine.boot()
+    # With no systemd running, the real systemctl can make the link, but not start the timer.
+    machine.write("/usr/local/sbin/systemctl", ONLY_ENABLE, 0o755)
+    machine.run("python3 -m ec2secrets refresh --every 1h")
+    listing = f"find {UNITS} -name 'ec2secrets-refresh.*'"
+    assert len(machine.run(listing).stdout.split()) == 3
+    machine.run(DISABLE)
+    assert machine.run(listing).stdout == ""
 
 
 def test_a_setting_that_a_later_file_overrides_is_noted(installed):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from ..after import systemd
 from ..node import delivery, nodeadm
 from . import nodeadm_units
 from .changes import Entry, File, Link
@@ -16,6 +17,12 @@ _GATE = _ETC / f"{nodeadm_units.RUN}.d/ec2secrets.conf"
 _SKIP = _ETC / f"{nodeadm_units.CONFIG}.d/ec2secrets_payload.conf"
 _CONFIGURE = _ETC / f"{nodeadm_units.RUN}.d/ec2secrets_payload.conf"
 _PRESET = Path("/etc/systemd/system-preset/50-ec2secrets.preset")
+# `ec2secrets refresh --every` installs these.
+_REFRESH_FILES = (
+    _ETC / "timers.target.wants" / systemd.TIMER,
+    _ETC / systemd.TIMER,
+    _ETC / systemd.SERVICE,
+)
 # The program in a line such as `ExecStart=ec2secrets finish`.
 _PROGRAM = re.compile(r"^(Exec\w+=)\S*ec2secrets(?= )", re.MULTILINE)
 
@@ -27,6 +34,7 @@ def is_finishing_unit_masked() -> bool:
 def disabled() -> dict[Path, Entry]:
     wanted: dict[Path, Entry] = dict.fromkeys([_SKIP, _CONFIGURE, nodeadm.VERDICT, _GATE])
     wanted[_PRESET] = None
+    wanted.update(dict.fromkeys(_REFRESH_FILES))
     wanted[delivery.FINISHING_LINK] = None
     if not is_finishing_unit_masked():
         wanted[delivery.FINISHING_UNIT] = None
