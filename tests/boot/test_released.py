@@ -95,7 +95,7 @@ def test_with_a_deletion_still_owed(launch, aws, version):
     aws.fault = lambda call: None
     aws.calls.clear()
     assert_joined(machine, machine.boot())
-    assert set(aws.operations()) == {"DeleteSecret"}
+    assert (set(aws.operations()), aws.names()) == ({"GetSecretValue", "DeleteSecret"}, [])
 
 
 def test_with_references(launch, aws):

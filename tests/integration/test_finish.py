@@ -14,6 +14,7 @@ from ec2secrets.errors import Failure
 from ec2secrets.node import boot, delivery
 from tests.sandbox import REPOSITORY, samples
 from tests.sandbox.aws import STORES
+from tests.sandbox.backends import Memory
 from tests.sandbox.node import enable_finishing_unit, host
 
 
@@ -78,13 +79,85 @@ def test_it_deletes_what_is_owed_once_the_store_allows(node, aws, cli, store):
     assert aws.calls == []
 
 
+def store_again(aws, store, changed=lambda chunk: chunk):
+    for name in aws.names():
+        aws.put(store, name, changed(aws.take(store, name)))
+
+
+def as_0_2_0_saved_it(node):
+    (path,) = node.folder.glob("ec2secrets/*.payload")
+    line, stream = path.read_bytes().split(b"\n", 1)
+    header = json.loads(line)
+    del header["identities"]
+    path.write_bytes(json.dumps(header).encode() + b"\n" + stream)
+
+
+@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize("by", ["finish", "the next boot"])
+def test_a_newer_payload_stays_even_if_its_chunks_are_the_same(node, aws, cli, store, by):
+    aws.fault = refusing_deletes()
+    user_data = samples.capa(aws, store=store)
+    node.boot(user_data)
+    store_again(aws, store)
+    newer = aws.names()
+    aws.fault = lambda call: None
+    if by == "finish":
+        assert cli("finish")[:2] == (0, b"No chunk is left to delete.\n")
+    else:
+        delivery.FINISHING_LINK.unlink()
+        node.boot(user_data)
+    assert (aws.names(), report.read().undeleted, report.read().deleted) == (newer, 0, 0)
+    aws.calls.clear()
+    node.boot(user_data)
+    assert aws.calls == []
+
+
+@pytest.mark.parametrize("field", ["SecretBinary", "SecretString"])
+def test_a_secret_that_was_given_a_new_value_stays(owing, aws, cli, console, field):
+    name = aws.names()[1]
+    aws.admin("secretsmanager", "PutSecretValue", SecretId=name, **{field: "bmV3"})
+    aws.fault = lambda call: None
+    assert cli("finish")[:2] == (0, b"Deleted 2 chunks. No chunk is left to delete.\n")
+    assert aws.names() == [name]
+    assert f"{name} has been stored again" in console.read_text()
+
+
+@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize("is_newer", [False, True])
+def test_with_no_identities_on_record_the_content_decides(node, aws, cli, store, is_newer):
+    aws.fault = refusing_deletes()
+    node.boot(samples.capa(aws, store=store))
+    as_0_2_0_saved_it(node)
+    if is_newer:
+        store_again(aws, store, lambda chunk: b"newer" + chunk[5:])
+    expected = aws.names() if is_newer else []
+    aws.fault = lambda call: None
+    assert (cli("finish")[0], aws.names()) == (0, expected)
+
+
+def test_a_chunk_that_cannot_be_read_again_is_not_deleted(owing, aws, cli, monkeypatch):
+    monkeypatch.setattr(finish, "SECONDS", 0.1)
+    aws.fault = lambda call: "AccessDeniedException" if "Get" in call.operation else None
+    assert (cli("finish")[0], report.read().code, len(aws.names())) == (1, "denied", 3)
+
+
+def test_a_boot_deletes_a_secret_by_the_arn_that_it_fetched(node, aws):
+    delivery.FINISHING_LINK.unlink()
+    aws.backend = Memory()  # moto takes an old ARN for the name in it
+    user_data = samples.capa(aws, samples.script("x"))
+    names = aws.names()
+    aws.after = lambda call: "Get" in call.operation and store_again(aws, "secretsmanager")
+    node.boot(user_data)
+    assert (aws.operations(), aws.names()) == (["GetSecretValue", "DeleteSecret"], names)
+
+
 def test_status_follows_each_deletion(node, aws, cli, monkeypatch):
     monkeypatch.setattr(delivery.Delivery, "delete_briefly", lambda self: None)
     node.boot(samples.capa(aws))
     seen = []
     aws.fault = lambda call: seen.append(report.read().undeleted)
     assert cli("finish")[1] == b"Deleted 3 chunks. No chunk is left to delete.\n"
-    assert seen == [3, 2, 1]
+    assert seen == [3, 3, 2, 2, 1, 1]  # each chunk is read, and then deleted
 
 
 def test_it_fails_if_a_chunk_remains_and_deletes_the_others(owing, aws, cli, monkeypatch, console):

@@ -133,6 +133,8 @@ class Aws:
         operation = request.headers.get("X-Amz-Target", "").rpartition(".")[2]
         asked = json.loads(request.body) if operation else {}
         name = asked.get("Name") or asked.get("SecretId") or asked.get("Path") or ""
+        if operation == "DeleteSecret":  # a node gives the ARN, and tests know the name
+            name = re.sub(r"^arn:.*:secret:(.*)-\w{6}$", r"\1", name)
         call = Call(operation, name, *signed.groups(), request.headers["Host"], time.monotonic())
         self.calls.append(call)
         fault = self.fault(call) or _refusal(request, call, asked)

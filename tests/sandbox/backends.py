@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import threading
 
 JSON = "application/x-amz-json-1.1"
+_ARN = "arn:aws:secretsmanager:us-east-1:123456789012:secret:"
 
 
 @functools.cache
@@ -42,15 +44,23 @@ class Memory:
     def __init__(self):
         self.values = {}
         self._fields = {}
+        self._serials = {}  # a name that is stored again gets a new ARN, or a new date
+        self._count = itertools.count(1)
+
+    def _arn(self, name):
+        return f"{_ARN}{name}-{self._serials[name]:06d}"
 
     def handle(self, method, path, headers, body):
         operation, asked = headers["X-Amz-Target"].split(".")[1], json.loads(body)
         name = asked.get("Name") or asked.get("SecretId")
+        if name and name.startswith(_ARN):
+            name = next((each for each in list(self.values) if self._arn(each) == name), None)
         status, reply = 200, {}
         if operation in ("CreateSecret", "PutParameter"):
             field = next(key for key in ("SecretBinary", "SecretString", "Value") if key in asked)
+            self._serials[name] = next(self._count)
             self.values[name], self._fields[name] = asked[field], field
-            reply = {"ARN": name}
+            reply = {"ARN": self._arn(name)}
         elif operation in ("ListSecrets", "DescribeParameters"):
             mine = [
                 {"Name": n} for n in list(self.values) if (n[0] == "/") == (operation[0] == "D")
@@ -65,6 +75,8 @@ class Memory:
             self.values.pop(name, None)
         elif operation == "GetSecretValue":
             reply = {"Name": name, self._fields[name]: value, "CreatedDate": 1.7e9}
+            reply["ARN"] = self._arn(name)
         else:
-            reply = {"Parameter": {"Name": name, "Value": value, "LastModifiedDate": 1.7e9}}
+            stored = {"Version": 1, "LastModifiedDate": 1.7e9 + self._serials[name]}
+            reply = {"Parameter": {"Name": name, "Value": value, **stored}}
         return status, json.dumps(reply).encode(), JSON

@@ -264,9 +264,9 @@ def _move_delete_before_save():
     fetch = delivery.Delivery._fetch
 
     def fetch_and_delete(self):
-        stream = fetch(self)
+        self._fetched = fetch(self)
         self.delete()
-        return stream
+        return self._fetched
 
     delivery.Delivery._fetch = fetch_and_delete
 

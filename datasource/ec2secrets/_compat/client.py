@@ -12,7 +12,7 @@ class Client:
         self._client = self._session.client(STORES[pointer.store], pointer.region, pointer.endpoint)
 
     def get(self, number: int) -> bytes:
-        return self._client.get_chunk(self._pointer.chunk_name(number))
+        return self._client.get_chunk(self._pointer.chunk_name(number)).content
 
     def delete(self, number: int) -> None:
         self._client.delete_chunk(self._pointer.chunk_name(number))

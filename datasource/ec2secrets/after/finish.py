@@ -25,10 +25,10 @@ def delete_chunks() -> int:
     """Return how many this run deleted. Raise unless delivery succeeded and no chunk is left."""
     try:
         with last_boot.locked_report() as report:
-            before = report.undeleted
-            if before:
+            before = report.deleted
+            if report.undeleted:
                 _delete_or_raise(report)
-            return before
+            return report.deleted - before
     except Failure as failure:
         log_and_console(f"finish failed: {failure}")
         raise
@@ -91,6 +91,7 @@ def _delete_or_raise(report: Report) -> None:
 
 def _delete(record: last_boot.Record, report: Report) -> None:
     from ..aws.client import Session  # here, so that a run with nothing to do does not pay for it
+    from ..node.delivery import delete_if_ours
 
     deadline = time.monotonic() + SECONDS
     pointer, state = record.pointer, record.state
@@ -98,28 +99,32 @@ def _delete(record: last_boot.Record, report: Report) -> None:
     session = Session(lambda: record.settings, record.metadata_address)
     client = session.client(STORES[pointer.store], pointer.region, pointer.endpoint)
 
-    def is_deleted(number: int) -> bool:
+    def is_gone(number: int) -> bool:
         if not state.path.exists():
             raise Failure(
                 f"{state.path} is gone, so they may be the only copy",
                 "Reboot to fetch them again, or use `ec2secrets delete`",
                 "damaged-state",
             )
+        name = pointer.chunk_name(number)
         try:
-            client.delete_chunk(pointer.chunk_name(number))
+            was_ours = delete_if_ours(client, state, number, name)
         except Transient as failure:
             report.explain(failure)
             report.retries += 1
             return False
         state.record_deleted({*state.deleted(), number})
         undeleted.remove(number)
-        report.deleted += 1
+        if was_ours:
+            report.deleted += 1
+        else:
+            log_and_console(f"{name} has been stored again since this node read it, so it stays")
         return True
 
     if state.path.exists():  # the boot that saved it may have been killed before its last sync
         files.sync_folders(state.path.parent)
     undeleted = state.undeleted()
-    for pause in attempts(undeleted, is_deleted, long_pauses()):
+    for pause in attempts(undeleted, is_gone, long_pauses()):
         report.undeleted = len(undeleted)
         report.write()
         if undeleted and time.monotonic() + pause > deadline:

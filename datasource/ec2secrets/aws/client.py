@@ -24,7 +24,7 @@ from ..settings import Settings
 from . import endpoints, refusals
 from .metadata import Keys, Metadata
 from .retry import Batch, Deadline, in_background
-from .stores import Store
+from .stores import Chunk, Store
 from .transport import Reply, Transport, proxy_for, tls_context
 
 
@@ -98,9 +98,9 @@ class Client:
         proxy = proxy_for(url, session.settings.https_proxy)
         self.transport = Transport(url, remedy, session.context, proxy)
 
-    def get_chunk(self, name: str) -> bytes:
+    def get_chunk(self, name: str) -> Chunk:
         with self._explained(self._store.get_action, name, refusals.CHUNK_REMEDIES):
-            return self._store.get(self._call, name)
+            return self._store.get_chunk(self._call, name)
 
     def get_value(self, name: str, stage: str | None) -> bytes:
         with self._explained(self._store.get_action, name, refusals.REFERENCE_REMEDIES):
@@ -115,11 +115,11 @@ class Client:
             page = {each["Name"]: each["Value"] for each in reply["Parameters"]}
             return page, reply.get("NextToken") or None
 
-    def delete_chunk(self, name: str) -> None:
+    def delete_chunk(self, name: str, arn: str | None = None) -> None:
         """Delete a chunk. One that is already gone is no error."""
         with self._explained(self._store.delete_action, name, refusals.DELETION_REMEDIES):
             try:
-                self._store.delete(self._call, name)
+                self._store.delete(self._call, arn or name)
             except _Refused as refusal:
                 if str(refusal) != self._store.not_found:
                     raise

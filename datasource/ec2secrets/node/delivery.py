@@ -10,7 +10,7 @@ from pathlib import Path
 from .. import files, limits
 from ..aws.client import Client, Session
 from ..aws.retry import Batch, Deadline
-from ..aws.stores import STORES
+from ..aws.stores import STORES, Chunk
 from ..errors import Failure, as_failure
 from ..report import Report, log_and_console
 from ..stubs import packing
@@ -30,12 +30,26 @@ def is_finishing_unit_enabled() -> bool:
     return FINISHING_UNIT.is_file() and FINISHING_LINK.is_symlink()
 
 
+def delete_if_ours(client: Client, state: State, number: int, name: str) -> bool:
+    """Delete a chunk that was fetched some time ago. Returns False if another has its name now."""
+    try:
+        chunk = client.get_chunk(name)
+    except Failure as failure:
+        if failure.code not in ("not-found", "corrupt-payload"):
+            raise
+        return failure.code == "not-found"
+    if is_ours := state.came_from(number, chunk):
+        client.delete_chunk(name, chunk.arn)
+    return is_ours
+
+
 class Delivery:
     def __init__(self, pointer: Pointer, state: State, session: Session, report: Report) -> None:
         self._pointer = pointer
         self._state = state
         self._session = session
         self._report = report
+        self._fetched: list[Chunk] = []  # on this boot
         report.store = pointer.store
         report.region = pointer.region
         report.prefix = pointer.prefix
@@ -47,11 +61,12 @@ class Delivery:
         if document := self._saved():
             self._report.source = "disk"
             return document
-        chunks = self._fetch()
+        self._fetched = self._fetch()
+        joined = b"".join(chunk.content for chunk in self._fetched)
         with self._naming_the_prefix():
-            stream = STORES[self._pointer.store].decode(chunks)
+            stream = STORES[self._pointer.store].decode(joined)
             document = packing.read_payload(packing.unpack(stream, self._pointer.sha256))
-        self._state.save(stream)
+        self._state.save(stream, [chunk.identity for chunk in self._fetched])
         self._report.source = "store"
         return document
 
@@ -86,14 +101,14 @@ class Delivery:
             return None
         return packing.read_payload(plain)
 
-    def _fetch(self) -> bytes:
-        """Return all the chunks, joined."""
+    def _fetch(self) -> list[Chunk]:
+        """Return all the chunks, in order."""
         client = self._client()
         sizes: list[int] = []
 
-        def get(number: int) -> bytes:
+        def get(number: int) -> Chunk:
             chunk = client.get_chunk(self._pointer.chunk_name(number))
-            sizes.append(len(chunk))
+            sizes.append(len(chunk.content))
             with self._naming_the_prefix():
                 if sum(sizes) > limits.BYTES:
                     raise limits.too_large("the payload", "stored")
@@ -105,7 +120,7 @@ class Delivery:
             self._session.run(batch, self._session.fetch_deadline(), client.no_answer_error)
         finally:
             self._report.fetched = len(batch.done)
-        return b"".join(batch.done[number] for number in numbers)
+        return [batch.done[number] for number in numbers]
 
     def _delete(self, deadline: Deadline) -> Failure | None:
         """Return why chunks are left, if any are. This never raises."""
@@ -122,12 +137,16 @@ class Delivery:
             failure = as_failure(error)
             self._report.explain(failure)
         self._state.record_deleted(self._state.deleted().union(batch.done))
-        self._report.deleted = len(batch.done)
+        self._report.deleted = sum(batch.done.values())
         self._report.undeleted = len(batch.unfinished())
         return failure
 
-    def _delete_chunk(self, number: int) -> None:
-        self._client().delete_chunk(self._pointer.chunk_name(number))
+    def _delete_chunk(self, number: int) -> bool:
+        name = self._pointer.chunk_name(number)
+        if not self._fetched:
+            return delete_if_ours(self._client(), self._state, number, name)
+        self._client().delete_chunk(name, self._fetched[number].arn)
+        return True
 
     def _left(self) -> str:
         return f"{self._report.undeleted} of {self._pointer.chunks} chunks are not deleted"

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from .. import files
+from ..aws.stores import Chunk
 from ..errors import Failure
 from ..stubs.pointer import Pointer
 
@@ -38,12 +40,24 @@ class State:
         """The user-data that `forget` left in the payload's place, or None."""
         return read(self.path.with_suffix(FORGOTTEN))
 
-    def save(self, stream: bytes) -> None:
-        """Save the stream. When this returns, it will outlast a power cut."""
+    def save(self, stream: bytes, identities: Sequence[str] = ()) -> None:
+        """Save the stream, and which chunks it came from. Both will then outlast a power cut."""
         with files.named_errors(self.path.parent):
             self.path.parent.mkdir(mode=0o700, exist_ok=True)
             self._deletion_record.unlink(missing_ok=True)
-        files.replace(self.path, json.dumps(self._header).encode() + b"\n", stream)
+        header = {**self._header, "identities": identities}
+        files.replace(self.path, json.dumps(header).encode() + b"\n", stream)
+
+    def came_from(self, number: int, chunk: Chunk) -> bool:
+        """Whether a chunk is the one that was fetched, and not a later payload's.
+
+        Content is the last resort, for what 0.2.0 saved: two payloads can have a chunk in common.
+        """
+        with self.path.open("rb") as file:
+            if identities := json.loads(file.readline()).get("identities"):
+                return bool(chunk.identity == identities[number])
+            stream = file.read()
+        return chunk.content in stream or chunk.content in base64.b64encode(stream)
 
     def deleted(self) -> set[int]:
         try:
