@@ -19,16 +19,27 @@ PARAMETER_ARN = "arn:aws:ssm:eu-west-1:111122223333:parameter/edge/key"
 SLIP = f"#cloud-config\nruncmd:\n- join {PRIVATE}\n- echo status: done\n"
 CHILD = samples.own_stub(version=2).decode().replace("exit 1", "# ec2secrets-file a secret=theirs")
 
+LINE = "# ec2secrets-file token parameter=/cluster/token"
+USE = f"join {PRIVATE} --token-file /run/ec2secrets/secrets/token"
+UNREAD = "looks like a reference, but is not read as one"
+
 
 class Case(NamedTuple):
     content: str = SCRIPT
     public: tuple[str, ...] = ()
     error: str = ""  # words that both errors have
+    warning: str = ""  # the same for a warning
 
 
 def asking(*lines):
     """A script whose references begin on line 3."""
     return SCRIPT + "".join(f"# ec2secrets-file {line}\n" for line in lines)
+
+
+def runcmd(*commands):
+    """As Cluster API writes preKubeadmCommands. They begin on line 3."""
+    items = "".join(f"  - {json.dumps(command)}\n" for command in commands)
+    return f"#cloud-config\nruncmd:\n{items}"
 
 
 def mime(*parts, **options):
@@ -98,7 +109,7 @@ ACCEPTED = {
         mime(part("text/cloud-config", "#cloud-config\n"), part("text/x-shellscript", SCRIPT))
     ),
     "references_by_name": Case(
-        asking("a secret=prod/a key=k", "b secret=prod/a stage=AWSPREVIOUS", "c parameter=/p/c:3")
+        asking("x secret=prod/a key=k", "y secret=prod/a stage=AWSPREVIOUS", "z parameter=/p/c:3")
     ),
     "references_by_arn": Case(
         asking(
@@ -125,7 +136,47 @@ ACCEPTED = {
     "reference_indented_with_crlf": Case(
         "#cloud-config\r\nruncmd:\r\n  # ec2secrets-file a secret=s\r\n  - ls\r\n"
     ),
-    "reference_only_mentioned": Case(SCRIPT + "echo # ec2secrets-file a\n#ec2secrets-file b\n"),
+    "every_field": Case(
+        asking(
+            "a boot=first optional=true format=env key=a.b path=/prod/{region}/",
+            "b path=/prod/app optional=false",
+            "b path=/prod/app",
+            "c parameter=/runners/{instance_id} BOOT=First Optional=TRUE",
+            "d secret={region}/D stage=AWSPREVIOUS format=env key='{{ a }}'",
+            f"e secret={SECRET_ARN.replace('us-east-2', '{region}')}-{{instance_id}}",
+            "f parameter=/labelled:{region}",
+        )
+    ),
+    "each_way_of_writing_a_line": Case(
+        SCRIPT
+        + "#ec2secrets-file a secret=s\n"
+        + "\t#\tec2secrets-file\tb\tsecret=s\n"
+        + "# EC2SECRETS-FILE C SECRET=S\n"
+        + "# ec2secrets-file d secret=s key=a#b  # it's for key=1\n"
+        + "# ec2secrets-file e secret=s key='a #b'\\ #c\t#d\n"
+        + f"#{LINE}:old\n{LINE}\n{USE}\n"
+    ),
+    "references_in_quoted_items": Case(
+        runcmd(
+            LINE,
+            f'set -e\r\n# ec2secrets-file a secret=s key="api key"\r\n{USE}\n',
+            "echo 🔑\n# ec2secrets-file emoji secret=s",
+            f"cat <<E\n{CHILD}E\n",
+        ).replace("\n", "\r\n")
+        + '  - "# ec2secrets-file b secret=as\\/json"\n'
+        + "  - '# ec2secrets-file c secret=s key=\"it''s\"' # why\n"
+    ),
+    "prose": Case(
+        asking(f"lines are not needed, so no secret={PRIVATE}", ""),
+        warning=f"line 3 of CONTENT {UNREAD}",
+    ),
+    "reference_switched_off": Case(
+        public=(runcmd("ls", f"#{LINE}", "# cat /run/ec2secrets/secrets/token"),),
+        warning=f"line 4 of PUBLIC {UNREAD}",
+    ),
+    "file_not_declared": Case(
+        SCRIPT + USE, warning="line 3 of CONTENT uses the file token, which no reference declares"
+    ),
     "references_in_mime": Case(
         mime(
             part("text/cloud-config", "#cloud-config\n# ec2secrets-file a secret=s\n"),
@@ -163,11 +214,14 @@ REFUSED = {
     "public_of_no_type": Case(public=("text",), error="PUBLIC is of no type"),
     "public_bad_yaml": Case(public=("#cloud-config\na: [",), error="PUBLIC is not valid YAML"),
     "public_too_large": Case(public=("#!" + "é" * 8200,), error="over EC2's limit of 16,384"),
-    "no_file_name": malformed("", "needs a file name first"),
+    "no_file_name": malformed("secret=s", "needs a file name first"),
     "slash_in_name": malformed(f"a/{PRIVATE} secret=s", "needs a file name first"),
     "dot_first": malformed(".a secret=s", "needs a file name first"),
     "unknown_field": malformed(f"a secret=s {PRIVATE}=x", "has an unknown field"),
-    "trailing_comment": malformed("a secret=s # why", "has an unknown field"),
+    "no_such_choice": malformed(f"a secret=s optional={PRIVATE}", "must have true or false after"),
+    "relative_path": malformed(f"a path={PRIVATE}", "has a path= that is not like /prod/app"),
+    "ecs_arn": malformed(f"a secret={SECRET_ARN}:{PRIVATE}::", "has more after a secret's ARN, as"),
+    "jinja": malformed("a secret=a/{{ v1.region }}", "has Jinja, which is not rendered here: use"),
     "field_twice": malformed("a secret=s secret=t", "has secret= twice"),
     "no_value": malformed("a secret=s key=''", "has no printable value after key="),
     "tab_in_value": malformed("a secret=s key='\t'", "has no printable value after key="),
@@ -180,15 +234,28 @@ REFUSED = {
     "unclosed_quote": malformed(f"a secret='{PRIVATE}", "has an unclosed quote"),
     "last_backslash": malformed("a secret=s\\", "has an unclosed quote, or ends in a backslash"),
     "long_line": malformed("a secret=s key=" + "k" * 4081, "is over the limit of 4,096 bytes"),
-    "no_space": Case(SCRIPT + "# ec2secrets-files a\n", error="line 3 of CONTENT has no space"),
+    "in_a_quoted_item": Case(
+        runcmd("ls", f"ls\n{LINE} a"), error="line 4 of CONTENT has an unknown"
+    ),
+    "near_miss": Case(
+        f"{SCRIPT}#{LINE}\n",
+        (runcmd(USE),),
+        f"line 3 of CONTENT {UNREAD}, and the user-data uses its file token",
+    ),
+    "near_miss_that_is_placed": Case(
+        runcmd(LINE.replace("-", "_"), "ec2secrets place token /etc/token"),
+        error=f"line 3 of CONTENT {UNREAD}, and the user-data uses its file token",
+    ),
     "one_name_twice": Case(
         asking("a secret=t"),
         (asking("a secret=s"),),
         "line 3 of CONTENT gives the name a to a second source",
     ),
-    "public_reference": Case(public=("\n" + asking("a"),), error="line 4 of PUBLIC needs exactly"),
+    "public_reference": Case(
+        public=("\n" + asking("a key=k"),), error="line 4 of PUBLIC needs exactly"
+    ),
     "reference_in_base64": Case(
-        mime(base64_part(asking("a").encode())), error="reference on line 3 of"
+        mime(base64_part(asking("a key=k").encode())), error="reference on line 3 of"
     ),
     "too_many_references": Case(
         asking(*(f"f{n} secret=s" for n in range(101))), error="over the limit of 100 references"

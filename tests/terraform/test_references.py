@@ -20,7 +20,7 @@ def submodule(tofu):
 
 @pytest.mark.parametrize("region", [None, "eu-west-1", "cn-north-1", "us-isob-east-1"])
 def test_the_policy_is_that_of_inspect(submodule, region):
-    user_data = ACCEPTED["references_by_name"].content
+    user_data = ACCEPTED["references_by_name"].content + ACCEPTED["every_field"].content
     submodule.set(user_data=user_data, region=region)
     submodule.apply()
     expected = ec2secrets.inspect(user_data, region=region).iam_policy
@@ -44,7 +44,7 @@ def test_no_reference_gives_no_policy(submodule):
 
 
 def test_an_error_names_the_part_of_a_list(submodule):
-    submodule.set(user_data=[SCRIPT, asking("a")])
+    submodule.set(user_data=[SCRIPT, asking("a key=k")])
     assert "line 3 of user_data[1] needs exactly one" in submodule.run("plan", status=1)
 
 

@@ -1,4 +1,4 @@
-# Find the lines that begin `# ec2secrets-file`. Nothing else of the text stops being sensitive.
+# Find the lines that are references, as stubs/references.py does. No other line stops being sensitive.
 locals {
   given = flatten([var.user_data])
   texts = [
@@ -24,18 +24,45 @@ locals {
   searched = flatten([for n, item in local.texts : concat([item], local.decoded[n])])
 
   # A stub that a script or cloud-config quotes is for another machine, and so are its references.
-  quoted_stub = "\\n[ \\t]*MIME-Version: 1.0\\s+Content-Type: multipart/mixed; boundary=\"[0-9a-f]{32}\"(?s:.*?)--[0-9a-f]{32}--"
+  quoted_stub = "\\n[ \\t]*MIME-Version: 1.0\\s+Content-Type: multipart/mixed; boundary=\"[0-9a-f]{32}\"(?s:.*?)--[0-9a-f]{32}--.*"
   own_texts = [
     for item in local.searched :
     length(regexall(local.mime_start, item.text)) > 0 ? item.text : replace(item.text, "/${local.quoted_stub}/", "")
   ]
 
-  # `rest` is what follows the marker.
-  marker = "# ec2secrets-file"
-  found = jsondecode(nonsensitive(sensitive(jsonencode(flatten([
+  # Each line that mentions us, however that is spelt. YAML ends lines at CR too.
+  mentions = flatten([
     for n, text in local.own_texts : [
-      for match in distinct(regexall("(?m)^([ \\t]*${local.marker}(.*))", text)) :
-      { text_number = n, line = match[0], rest = match[1] }
+      for written in distinct(regexall("(?im)^.*ec2.?secret.*", text)) : [
+        for line in compact(split("\r", written)) : { text_number = n, written = written, line = line }
+      ]
+    ]
+  ])
+
+  # Cluster API writes each command as a quoted item of runcmd, with \n between its lines.
+  # Terraform's YAML lacks some of JSON's escapes, which the node's has.
+  unquoted = [
+    for item in local.mentions :
+    length(regexall("^[ \\t]*- +[\"']", item.line)) == 0 || length(item.line) > 65536 ? item.line : try(
+      tostring(yamldecode(trimspace(item.line))[0]),
+      tostring(jsondecode(trimprefix(trimspace(item.line), "-"))),
+      item.line,
+    )
+  ]
+  lines = flatten([
+    for n, item in local.mentions : [
+      for line in regexall("(?i)[^\\r\\n]*ec2.?secret[^\\r\\n]*", replace(local.unquoted[n], "/${local.quoted_stub}/", "")) :
+      merge(item, { line = line })
+    ]
+  ])
+
+  # `rest` follows the marker. One of its first two words has an =, which sets it apart from prose.
+  marker          = "# ec2secrets-file"
+  marker_as_typed = "(?i)#[ \\t]*ec2secrets-file"
+  reference_line  = "^[ \\t]*${local.marker_as_typed}([ \\t]+(?:[^ \\t]+[ \\t]+)?[^ \\t=]*=.*)"
+  found = jsondecode(nonsensitive(sensitive(jsonencode(flatten([
+    for n, item in local.lines : [
+      for rest in flatten(regexall(local.reference_line, item.line)) : { at = n, rest = rest }
     ]
   ])))))
 
@@ -46,7 +73,7 @@ locals {
       length(regexall("^\\s*${local.base64_text}$", item.text)) > 0
       ? "${item.where} is in base64. Give the text itself: in a cloudinit_config, set gzip = false and base64_encode = false." : "",
 
-      length(regexall("(?im)^content-transfer-encoding: *quoted-printable", local.mime_texts[n])) > 0 && strcontains(item.text, local.marker)
+      length(regexall("(?im)^content-transfer-encoding: *quoted-printable", local.mime_texts[n])) > 0 && length(regexall(local.marker_as_typed, item.text)) > 0
       ? "${item.where} has references and a quoted-printable part, which Terraform cannot decode. Give that part unencoded." : "",
     ]
   ])
@@ -60,15 +87,5 @@ check "packed_parts" {
   assert {
     condition     = !local.has_packed_part
     error_message = "A MIME part is gzipped, or encoded twice. Terraform cannot see references in it, so the policy leaves them out. If it has any, give that part as plain text."
-  }
-}
-
-check "overlooked_references" {
-  assert {
-    condition = nonsensitive(sensitive(alltrue([
-      for text in local.own_texts :
-      length(regexall("ec2secrets-file +[\\w.-]+ .*?(?:secret|parameter)=", replace(text, "/(?m)^[ \\t]*${local.marker}.*/", ""))) == 0
-    ])))
-    error_message = "Some text looks like a reference, but the policy leaves it out, because its line does not begin with `# ec2secrets-file`. If it is one, repeat it on a line of its own."
   }
 }

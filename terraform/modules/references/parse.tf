@@ -4,20 +4,32 @@ locals {
   single_quoted = "'([^']*)'"
   double_quoted = "\"((?:\\\\.|[^\"\\\\])*)\""
   escaped       = "\\\\(.)"
-  bare          = "([^ \\t\\r'\"\\\\]+)"
+  bare          = "([^ \\t'\"\\\\]+)"
   piece         = "${local.single_quoted}|${local.double_quoted}|${local.escaped}|${local.bare}"
 
+  # A comment begins at a # that begins a word outside quotes.
+  above_comment = "^((?:${local.single_quoted}|${local.double_quoted}|${local.escaped}|[^'\"\\\\])*?)[ \\t]#"
+  uncommented   = [for item in local.found : try(regex(local.above_comment, item.rest)[0], item.rest)]
+
   words = [
-    for item in local.found : [
-      for word in regexall("((?:${local.piece})+)", item.rest) : join("", [
+    for text in local.uncommented : [
+      for word in regexall("((?:${local.piece})+)", text) : join("", [
         for groups in regexall(local.piece, word[0]) :
         groups[1] == null ? join("", compact(groups)) : replace(groups[1], "/\\\\([\"\\\\])/", "$1")
       ])
     ]
   ]
-  pairs = [
+  written_pairs = [
     for words in local.words : [
       for place, word in words : regex("^(?P<field>[^=]*)=?(?P<value>.*)", word) if place > 0
+    ]
+  ]
+  pairs = [
+    for pairs in local.written_pairs : [
+      for pair in pairs : {
+        field = lower(pair.field)
+        value = contains(keys(local.choices), lower(pair.field)) ? lower(pair.value) : pair.value
+      }
     ]
   ]
   fields = [for pairs in local.pairs : merge({}, [for pair in pairs : { (pair.field) = pair.value }]...)]
@@ -26,17 +38,31 @@ locals {
       name      = try(local.words[n][0], "")
       secret    = lookup(fields, "secret", "")
       parameter = lookup(fields, "parameter", "")
+      path      = lookup(fields, "path", "")
       key       = lookup(fields, "key", "")
       stage     = lookup(fields, "stage", "")
+      format    = lookup(fields, "format", "")
+      optional  = lookup(fields, "optional", "") == "true" ? "true" : ""
+      boot      = lookup(fields, "boot", "")
     }
   ]
   unique = distinct(local.references)
 
-  field_names = ["secret", "parameter", "key", "stage"]
+  # Each source as some node would ask for it.
+  examples = [
+    for reference in local.references : replace(
+      replace(join("", [reference.secret, reference.parameter, reference.path]), "{instance_id}", "i-0123456789abcdef0"),
+      "{region}", "us-east-1",
+    )
+  ]
+
+  field_names = ["secret", "parameter", "path", "key", "stage", "format", "optional", "boot"]
+  choices     = { format = ["env"], optional = ["true", "false"], boot = ["first"] }
   printable   = "^[\\pL\\pM\\pN\\pP\\pS ]+$"
   arn_middle  = "[a-z]{2,8}(?:-[a-z]{1,16}){1,3}-\\d{1,2}:\\d{12}" # a region and an account
   secret      = "^(?:arn:aws[a-z-]*:secretsmanager:${local.arn_middle}:secret:)?[\\w/+=.@!-]{1,519}$"
   parameter   = "^(?:arn:aws[a-z-]*:ssm:${local.arn_middle}:parameter/)?[\\w/.-]{1,1000}(?::[\\w.-]{1,100})?$"
+  path        = "^(?:/[\\w.-]+)+/?$"
 
   by_name = { for reference in local.references : reference.name => reference... }
   flaws = [
@@ -44,10 +70,7 @@ locals {
       length(replace(base64encode(local.found[n].rest), "=", "")) * 3 / 4 >= 4097
       ? "is over the limit of 4,096 bytes" : "",
 
-      can(regex("^\\S", local.found[n].rest))
-      ? "has no space after `${local.marker}`" : "",
-
-      !can(regex("^(?:${local.piece}|[ \\t\\r])*$", local.found[n].rest))
+      !can(regex("^(?:${local.piece}|[ \\t])*$", local.uncommented[n]))
       ? "has an unclosed quote, or ends in a backslash" : "",
 
       !can(regex("^[\\w-][\\w.-]{0,254}$", reference.name))
@@ -57,37 +80,30 @@ locals {
         for place, pair in local.pairs[n] :
         !contains(local.field_names, pair.field) ? "has an unknown field; the fields are ${join(", ", local.field_names)}" :
         index(local.pairs[n][*].field, pair.field) < place ? "has ${pair.field}= twice" :
-        !can(regex(local.printable, pair.value)) ? "has no printable value after ${pair.field}=" : ""
+        !can(regex(local.printable, pair.value)) ? "has no printable value after ${pair.field}=" :
+        !try(contains(local.choices[pair.field], pair.value), true) ? "must have ${join(" or ", local.choices[pair.field])} after ${pair.field}=" : ""
       ],
 
-      length(compact([reference.secret, reference.parameter])) != 1
-      ? "needs exactly one source: secret= or parameter=" : "",
+      length(compact([reference.secret, reference.parameter, reference.path])) != 1
+      ? "needs exactly one source: secret=, parameter= or path=" : "",
 
-      reference.secret != "" && !can(regex(local.secret, reference.secret))
+      reference.secret == "" && reference.stage != ""
+      ? "has stage=, which is for secrets; a parameter takes :version or :label" : "",
+
+      reference.path != "" && !can(regex(local.path, local.examples[n]))
+      ? "has a path= that is not like /prod/app" : "",
+
+      can(regex(":secret:[^:]+:", local.examples[n]))
+      ? "has more after a secret's ARN, as in ECS: write that as key= and stage=" : "",
+
+      reference.secret != "" && !can(regex(local.secret, local.examples[n]))
       ? "has a secret= that is neither a secret's name nor its ARN" : "",
 
-      reference.parameter != "" && (!can(regex(local.parameter, reference.parameter)) || can(regex("^arn:[^:]*$", reference.parameter)))
+      reference.parameter != "" && (!can(regex(local.parameter, local.examples[n])) || can(regex("^arn:[^:]*$", local.examples[n])))
       ? "has a parameter= that is neither a parameter's name nor its ARN" : "",
-
-      reference.parameter != "" && reference.stage != ""
-      ? "has stage=, which is for secrets; a parameter takes :version or :label" : "",
 
       local.by_name[reference.name][0] != reference
       ? "gives the name ${reference.name} to a second source" : "",
     ]))
   ]
-
-  line_problems = [
-    for n, item in local.found : format(
-      "The reference on line %d of %s %s.",
-      index(split("\n", local.searched[item.text_number].text), item.line) + 1,
-      local.searched[item.text_number].where,
-      local.flaws[n][0],
-    ) if length(local.flaws[n]) > 0
-  ]
-  problems = nonsensitive(sensitive(join("\n", compact(concat(
-    local.hidden_problems,
-    local.line_problems,
-    [length(local.unique) > 100 ? "The user-data is over the limit of 100 references." : ""],
-  )))))
 }

@@ -13,27 +13,38 @@ locals {
   region_partition = one([for start, name in local.partitions : name if startswith(local.region, start)])
   partition        = coalesce(var.partition, local.region_partition, "aws")
 
+  sources = {
+    for field in ["secret", "parameter", "path"] : field => [
+      for reference in local.unique :
+      replace(replace(reference[field], "{instance_id}", "i-*"), "{region}", local.region) if reference[field] != ""
+    ]
+  }
+
   # AWS ends a secret's ARN with six random characters, which a reference may leave out.
   # Six that read as a word (config, Config, CONFIG or prod01) may be those, or the name's own end.
   suffix = "-[A-Za-z0-9]{6}$"
   word   = "-([A-Z]?[a-z0-9]+|[A-Z0-9]+)$"
   secret_arns = flatten([
-    for id in compact(local.unique[*].secret) :
+    for id in local.sources.secret :
     !startswith(id, "arn:") ? ["arn:${local.partition}:secretsmanager:${local.region}:*:secret:${id}-??????"] :
     !can(regex(local.suffix, id)) ? ["${id}-??????"] :
     can(regex(local.word, id)) ? [id, "${id}-??????"] : [id]
   ])
 
   # A policy names a parameter without its :version or :label.
-  parameters = [for id in compact(local.unique[*].parameter) : replace(id, "/:[\\w.-]+$/", "")]
+  parameters = [for id in local.sources.parameter : replace(id, "/:[\\w.*-]+$/", "")]
   parameter_arns = [
     for id in local.parameters :
     startswith(id, "arn:") ? id : "arn:${local.partition}:ssm:${local.region}:*:parameter/${replace(id, "/^/+/", "")}"
   ]
 
+  # IAM judges the path as the node sends it, with no last slash, and not what is below it.
+  path_arns = [for path in local.sources.path : "arn:${local.partition}:ssm:${local.region}:*:parameter${trimsuffix(path, "/")}"]
+
   arns_by_action = {
     "secretsmanager:GetSecretValue" = local.secret_arns
     "ssm:GetParameter"              = local.parameter_arns
+    "ssm:GetParametersByPath"       = local.path_arns
   }
   statements = [
     for action, arns in local.arns_by_action :

@@ -20,6 +20,7 @@ locals {
     "<<\\s*:",                        # a merge key
     "(?:~|\\b(?i:null)) *:",          # a null key
     "\\\\/",                          # an escaped slash
+    "\\\\u[dD][89abAB]",              # an emoji as JSON escapes it
     "\\n +\\t",                       # a tab that begins a block of text
     "(?m:^%YAML|^ *\\?)",             # a directive, or an explicit key
     "\\d[eE][+-]?\\d{4}",             # a hex id that looks like a huge number

@@ -1,0 +1,77 @@
+# Refuse malformed references, and judge near misses by their effect. No message quotes a line.
+locals {
+  # Text that may have been meant as a reference, and a use of a file. Each gives the file's name.
+  like_a_reference = "(?i)ec2.?secrets?[-_: ]files?[^\\w.]+(?:name=)?([\\w.-]+)"
+  use              = "(?:/run/ec2secrets/secrets/|\\bec2secrets place )(\\w[\\w.-]*)"
+
+  declared = [for reference in local.references : reference.name]
+  signs = jsondecode(nonsensitive(sensitive(jsonencode([
+    for item in local.lines : {
+      unread = flatten(regexall(local.like_a_reference, item.line))
+      used   = flatten(regexall(local.use, replace(item.line, "/^\\s*#.*/", "")))
+    }
+  ]))))
+  unread = flatten([
+    for n, signs in local.signs : [for name in signs.unread : { at = n, name = name } if !contains(local.declared, name)]
+  ])
+  used = flatten([
+    for n, signs in local.signs : [for name in signs.used : { at = n, name = name } if !contains(local.declared, name)]
+  ])
+
+  # A finding is a message about one of local.lines, with %s for where that is.
+  jinja     = "has Jinja, which is not rendered here: use {instance_id} or {region}"
+  near_miss = "looks like a reference, but is not read as one"
+  findings = {
+    malformed = [
+      for n, item in local.found : {
+        at   = item.at
+        says = "The reference on %s ${strcontains(item.rest, "{{") ? local.jinja : local.flaws[n][0]}."
+      } if length(local.flaws[n]) > 0
+    ]
+    unread_and_used = [
+      for item in local.unread : {
+        at   = item.at
+        says = "The text on %s ${local.near_miss}, and the user-data uses its file ${item.name}. Write it as `${local.marker} NAME secret=ID`, on a line of its own."
+      } if contains(local.used[*].name, item.name)
+    ]
+
+    # Either sign alone may be harmless, such as prose or a line that is commented out.
+    unread = [
+      for n, item in local.unread :
+      { at = item.at, says = "The text on %s ${local.near_miss}, so the policy leaves it out." } if n == 0
+    ]
+    used = [
+      for n, item in local.used :
+      { at = item.at, says = "The text on %s uses the file ${item.name}, which no reference declares." } if n == 0
+    ]
+  }
+  messages = jsondecode(nonsensitive(sensitive(jsonencode({
+    for kind, findings in local.findings : kind => join("\n", [
+      for finding in findings : format(finding.says, format(
+        "line %d of %s",
+        index(split("\n", local.searched[local.lines[finding.at].text_number].text), local.lines[finding.at].written) + 1,
+        local.searched[local.lines[finding.at].text_number].where,
+      ))
+    ])
+  }))))
+
+  problems = nonsensitive(sensitive(join("\n", compact(concat(
+    local.hidden_problems,
+    [local.messages.malformed, local.messages.unread_and_used],
+    [length(local.unique) > 100 ? "The user-data is over the limit of 100 references." : ""],
+  )))))
+}
+
+check "overlooked_references" {
+  assert {
+    condition     = local.messages.unread == ""
+    error_message = local.messages.unread
+  }
+}
+
+check "undeclared_files" {
+  assert {
+    condition     = local.messages.used == ""
+    error_message = local.messages.used
+  }
+}
