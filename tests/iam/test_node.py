@@ -157,6 +157,58 @@ def test_references(aws, node, in_a_stub):
     assert_least(document, node_requests(aws), also_denied=denied)
 
 
+def test_a_path(aws, node):
+    for number in range(11):  # two pages
+        aws.put_text("ssm", f"/prod/app/db/{number}", "value")
+    aws.put_text("ssm", "/us-east-1/app/a", "value")
+    user_data = asking("a path=/prod/app format=env", "b path=/{region}/app/") + "true\n"
+    node.boot(user_data.encode())
+    assert len(node.secrets()) == 2
+
+    denied = [
+        request("ssm:GetParametersByPath", "/prod"),
+        request("ssm:GetParametersByPath", "/eu-west-1/app"),
+        request(GET["ssm"], "/prod/app"),
+        request(DELETE["ssm"], "/prod/app/db/0"),
+    ]
+    document = ec2secrets.inspect(user_data, region="us-east-1").iam_policy
+    assert_least(document, node_requests(aws), also_denied=denied)
+
+
+def test_a_name_with_the_instances_id(aws, node):
+    aws.put_text("ssm", "/runners/i-0123456789abcdef0", "value")
+    aws.put_text("ssm", "/hosts/i-0123456789abcdef0/a", "value")
+    aws.put_text("secretsmanager", "keys/i-0123456789abcdef0/tls", "value")
+    user_data = asking(
+        "a parameter=/runners/{instance_id}",
+        "b path=/hosts/{instance_id}",
+        "c secret=keys/{instance_id}/tls",
+    )
+    node.boot(f"{user_data}true\n".encode())
+    assert len(node.secrets()) == 3
+
+    denied = [
+        request(GET["ssm"], "/runners/admin"),
+        request(GET["ssm"], "/runners-old/i-0123456789abcdef0"),
+        request(DELETE["ssm"], "/runners/i-0123456789abcdef0"),
+        request("ssm:GetParametersByPath", "/hosts"),
+        request("ssm:GetParametersByPath", "/hosts/shared"),
+        request(GET["secretsmanager"], "keys/ca/tls"),
+        request(GET["secretsmanager"], "keys/i-0123456789abcdef0/ssh"),
+    ]
+    assert_decides(ec2secrets.inspect(user_data).iam_policy, node_requests(aws), denied)
+
+
+def test_a_region_that_is_not_given_is_a_wildcard():
+    user_data = asking("a parameter=/{region}/a", "b parameter=/b:{region}")
+    found = ec2secrets.inspect(user_data)
+    names = ("/eu-west-1/a", "/b:eu-west-1")
+    allowed = [request(GET["ssm"], name, "eu-west-1") for name in names]
+    assert_decides(found.iam_policy, allowed, [request(GET["ssm"], "/eu-west-1/b")])
+    assert "wildcard for {region}" in found.notes[-1]
+    assert "wildcard" not in " ".join(ec2secrets.inspect(user_data, region="eu-west-1").notes)
+
+
 @pytest.mark.parametrize("ending", ["config", "Config", "CONFIG", "prod01", "202401"])
 def test_an_arn_that_may_be_whole_or_partial(ending):
     arn = f"{SECRET}app-{ending}"
