@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 from tests.boot.checks import assert_clean
+from tests.boot.test_cookbook import with_commands
 from tests.iam import evaluator
 from tests.sandbox import REPOSITORY
 
@@ -33,7 +34,7 @@ def publish_in(folder, aws):
 
 def boot(launch, user_data, policies, check=assert_clean):
     """Boot cleanly, under policies that allow the node's reads and no more. Returns the machine."""
-    machine = launch(user_data)
+    machine = with_commands(launch(user_data))
     result = machine.boot()
     check(result)
     assert result.report["state"] == "delivered"
