@@ -3,7 +3,7 @@
 import pytest
 
 from tests.sandbox import network
-from tests.soak import trials
+from tests.soak import rotation, trials
 
 
 @pytest.fixture(autouse=True)
@@ -25,3 +25,15 @@ def test_whole_boots_under_random_faults(seed):
 def test_the_soak_fails_if_delete_comes_before_save():
     with pytest.raises(AssertionError, match="the payload is lost"):
         list(map(trials.in_a_process, range(100), [True] * 100))
+
+
+def test_rotations_under_kills():
+    met = {name for seed in range(6) for name in +rotation.in_a_process(seed)}
+    assert met >= {"kill between two files", "kill before a reload"}
+    assert "outage after a kill between two files" in met
+
+
+@pytest.mark.parametrize("mistake", rotation.MISTAKES)
+def test_the_soak_fails_if_refresh_has_a_mistake(mistake):
+    with pytest.raises(AssertionError, match=mistake):
+        list(map(rotation.in_a_process, range(100), [mistake] * 100))

@@ -56,7 +56,7 @@ class Memory:
         if name and name.startswith(_ARN):
             name = next((each for each in list(self.values) if self._arn(each) == name), None)
         status, reply = 200, {}
-        if operation in ("CreateSecret", "PutParameter"):
+        if operation in ("CreateSecret", "PutSecretValue", "PutParameter"):
             field = next(key for key in ("SecretBinary", "SecretString", "Value") if key in asked)
             self._serials[name] = next(self._count)
             self.values[name], self._fields[name] = asked[field], field
@@ -66,6 +66,8 @@ class Memory:
                 {"Name": n} for n in list(self.values) if (n[0] == "/") == (operation[0] == "D")
             ]
             reply = {"SecretList": mine, "Parameters": mine}
+        elif operation == "GetParametersByPath":
+            reply = self._page(asked)
         elif operation == "DeleteSecret":
             self.values.pop(name, None)
         elif (value := self.values.get(name)) is None:
@@ -80,3 +82,10 @@ class Memory:
             stored = {"Version": 1, "LastModifiedDate": 1.7e9 + self._serials[name]}
             reply = {"Parameter": {"Name": name, "Value": value, **stored}}
         return status, json.dumps(reply).encode(), JSON
+
+    def _page(self, asked):
+        names = sorted(name for name in self.values if name.startswith(f"{asked['Path']}/"))
+        start = int(asked.get("NextToken", 0))
+        end = start + 10  # the most that SSM gives
+        page = [{"Name": name, "Value": self.values[name]} for name in names[start:end]]
+        return {"Parameters": page, **({"NextToken": str(end)} if end < len(names) else {})}

@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from tests.sandbox import network
-from tests.soak import fleet, trials
+from tests.soak import fleet, rotation, trials
 
 FLEETS = {"secretsmanager": (50, 500, 5000), "ssm": (5, 50, 500)}
 
@@ -30,6 +30,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--processes", type=int, default=950)
     parser.add_argument("--boots", type=int, default=50)
+    parser.add_argument("--rotations", type=int, default=300)
     options = parser.parse_args()
     network.require_sealed()
 
@@ -52,6 +53,10 @@ def main():
     run("deliveries in a process", trials.in_a_process, seeds, 8)
     run("whole boots", trials.in_a_boot, range(seeds.stop, seeds.stop + options.boots), 2)
     print(f"{len(seeds) + options.boots} deliveries: none lost, none leaked, all delivered.")
+
+    rotations = range(options.seed, options.seed + options.rotations)
+    run("rotations", rotation.in_a_process, rotations, 4)
+    print(f"{len(rotations)} trials of refresh: no mixed or torn files, no lost reload, no leak.")
 
 
 if __name__ == "__main__":

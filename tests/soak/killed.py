@@ -1,4 +1,4 @@
-"""Run `ec2secrets COMMAND`, and kill it before its Nth write or request: killed.py N COMMAND."""
+"""Run `ec2secrets COMMAND`, and kill it before its Nth write or call: killed.py N COMMAND."""
 
 import os
 import signal
@@ -6,7 +6,7 @@ import sys
 
 from ec2secrets.cli.main import main
 
-_CHANGES = ("os.rename", "os.remove", "http.client.send")
+_CHANGES = ("os.rename", "os.remove", "http.client.send", "subprocess.Popen")
 
 
 def run(steps, command):
