@@ -1,18 +1,19 @@
-"""make demo: a CAPA stub under stock cloud-init and under ec2secrets, and then a reference."""
+"""make demo: a CAPA stub under stock cloud-init and under ec2secrets, and then a rotation."""
 
 import json
 import re
 import textwrap
 
-from tests.sandbox import samples
+from tests.sandbox import samples, systemctl
 from tests.sandbox.cloud import Cloud
 from tests.sandbox.machine import Machine
 
-REFERENCE = b"""#cloud-boothook
-#!/bin/sh
-# ec2secrets-file datadog secret=prod/datadog key=api_key
-install -m 400 /run/ec2secrets/secrets/datadog /run/datadog.key
-"""
+PLACED = "/run/app/db-password"
+READ = f"runuser -u www-data cat {PLACED}"
+REFERENCE = f"""#!/bin/sh
+# ec2secrets-file db secret=prod/db key=password
+ec2secrets place db {PLACED} --owner www-data --reload app.service
+""".encode()
 
 
 def show(title, *lines):
@@ -41,19 +42,28 @@ def boot(cloud, title, **options):
         machine.close()
 
 
-def reference(cloud):
-    """Returns what the script saw on each boot."""
+def rotation(cloud):
+    """Returns what the placed file held before and after, and the calls to systemctl."""
     cloud.imds.user_data = REFERENCE
-    print(f"\n{'=' * 80}\nAn existing secret, by reference")
+    print(f"\n{'=' * 80}\nAn existing secret, by reference, and its rotation with no reboot")
     show("The public user-data", REFERENCE.decode())
     machine = Machine(cloud)
     try:
-        for value, step in [("first-key", "First boot"), ("second-key", "Rotated, and rebooted")]:
-            cloud.aws.put_text("secretsmanager", "prod/datadog", json.dumps({"api_key": value}))
-            said = machine.boot().said
-            show(f"{step}: the console, and the file", *said, machine.read("/run/datadog.key"))
-            yield machine.read("/run/datadog.key")
-        show("ec2secrets status", machine.run("python3 -m ec2secrets status").stdout)
+        machine.write("/usr/bin/ec2secrets", '#!/bin/sh\nexec python3 -m ec2secrets "$@"\n', 0o755)
+        machine.write("/usr/local/sbin/systemctl", systemctl.SCRIPT.format(folder="/run"), 0o755)
+        cloud.aws.put_text("secretsmanager", "prod/db", '{"password": "first"}')
+        show("What ec2secrets said on the console", *machine.boot().said)
+        show(f"What www-data reads from {PLACED}", before := machine.run(READ).stdout)
+
+        cloud.aws.put_text("secretsmanager", "prod/db", '{"password": "second"}')
+        machine.write("/run/systemctl-calls", "")
+        show("After a rotation: ec2secrets refresh", machine.run("ec2secrets refresh").stdout)
+        show(
+            "What it asked of a stand-in for systemctl",
+            calls := machine.read("/run/systemctl-calls"),
+        )
+        show("What www-data reads now", after := machine.run(READ).stdout)
+        return before, after, calls
     finally:
         machine.close()
 
@@ -70,8 +80,8 @@ def main():
         print("{:12}{:8}{:<7}{:<8}{}".format(name, *row))
     if ours != ("done", 1, 4, 0):
         raise SystemExit("The payload was not delivered.")
-    if list(reference(cloud)) != ["first-key", "second-key"]:
-        raise SystemExit("The script did not get each value of the secret.")
+    if rotation(cloud) != ("first", "second", "try-reload-or-restart -- app.service\n"):
+        raise SystemExit("The service did not get each value of the secret, with one reload.")
 
 
 if __name__ == "__main__":
