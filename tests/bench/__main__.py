@@ -7,7 +7,7 @@ import math
 import statistics
 
 from tests.bench import plot
-from tests.bench.arms import Arms, Chunks, References
+from tests.bench.arms import Arms, Chunks, ParameterPath, References
 from tests.sandbox import REPOSITORY, samples
 
 # Each case, how many times faster than the loop it must be, and its share of the pairs. All have
@@ -59,6 +59,24 @@ def speed(arms, title, pairs):
     return medians
 
 
+def path_speed(arms, pairs, ten_references):
+    """A path may add 1.5 times the floor of its pages, plus the seconds that ten references add."""
+    case = ParameterPath(100)
+    title = f"a path of {case.count} parameters"
+    arms.added(case, True)  # to warm the caches
+    assert arms.ours.read("/run/ec2secrets/secrets/app.env").count("\n") == case.count
+    times = {"ec2secrets": [], "floor": []}
+    for number in range(pairs):
+        print(f"{title}: pair {number + 1} of {pairs}", end="\r", flush=True)
+        times["ec2secrets"].append(arms.added(case, number % 2).seconds)
+        times["floor"].append(arms.floor_of_pages(case))
+    print(f"\n{title}", *(f"  {arm:16}{summary(x)}" for arm, x in times.items()), sep="\n")
+    ours, floor = map(statistics.median, times.values())
+    allowed = 1.5 * floor + ten_references
+    print(f"  target: 1.5 times the floor, plus {ten_references:.3f} s for 10 references", end="")
+    print(f", is {allowed:.3f} s: {'met' if ours <= allowed else 'NOT met'}")
+
+
 def growth(arms, title, payload, size, pairs):
     case = Chunks(payload, size)
     costs = [arms.added(case, number % 2) for number in range(pairs)]
@@ -77,10 +95,15 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--pairs", type=int, default=30)
     parser.add_argument("--plot", default=REPOSITORY / "docs/figures.png")
+    parser.add_argument("--short", action="store_true", help="no 20 chunks, growth or plot")
     options = parser.parse_args()
+    titles = [title for title in CASES if not (options.short and title == "20 chunks")]
     few = max(1, options.pairs // 12)
     with contextlib.closing(Arms()) as arms:
-        medians = {title: speed(arms, title, options.pairs) for title in CASES}
+        medians = {title: speed(arms, title, options.pairs) for title in titles}
+        path_speed(arms, 2 * options.pairs, medians["10 references"]["ec2secrets"])
+        if options.short:
+            return
         print("Growth, over stock Ec2")
         points = [growth(arms, "200 chunks of 7,000", script(1_835_000), 7000, few)]
         points += [growth(arms, f"{n} MiB", script(n << 20), 49152, few) for n in (4, 8, 16)]

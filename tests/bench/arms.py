@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gzip
+import math
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -65,6 +66,22 @@ class References:
         return self.plain
 
 
+class ParameterPath:
+    """A public script that names a path of parameters."""
+
+    operations = ("GetParametersByPath",)
+    path = "/prod/app"
+    plain = f"#!/bin/sh\n# ec2secrets-file app.env path={path} format=env\n".encode()
+
+    def __init__(self, count):
+        self.count, self.pages = count, math.ceil(count / 10)
+
+    def store(self, aws):
+        for number in range(self.count):
+            aws.put_text("ssm", f"{self.path}/key{number}", samples.VALUE)
+        return self.plain
+
+
 class Cost(NamedTuple):
     seconds: float
     megabytes: float  # the network stage's peak resident memory
@@ -83,7 +100,8 @@ class Arms:
             shutil.copy(self.tools.root / "usr/bin/time", machine.path("/etc/time"))
         self.ours.run(f"python3 -m compileall -q {PACKAGES}/ec2secrets")  # as the packages do
         self.ours.enable_finishing_unit()
-        self.stock.write("/root/floor.py", Path(__file__).with_name("floor.py").read_text())
+        for name in ("floor.py", "floor_of_pages.py"):
+            self.stock.write(f"/root/{name}", Path(__file__).with_name(name).read_text())
 
     def close(self):
         for thing in (self.stock, self.ours, self.tools, self.cloud):
@@ -91,13 +109,16 @@ class Arms:
 
     @contextlib.contextmanager
     def stored(self, case):
-        """Yields our user-data, and then checks that each call was made for each secret."""
+        """Yields our user-data, and then checks that each call was made for each secret or page."""
         for record in (self.aws.backend.values, self.aws.served, self.aws.calls):
             record.clear()
         user_data, names = case.store(self.aws), self.aws.names()
         yield user_data
-        wanted = {(operation, name) for operation in case.operations for name in names}
-        assert {call[:2] for call in self.aws.calls} == wanted
+        calls = [call[:2] for call in self.aws.calls]
+        if isinstance(case, ParameterPath):
+            assert calls == [(*case.operations, case.path)] * case.pages
+        else:
+            assert set(calls) == {(each, name) for each in case.operations for name in names}
 
     def stages(self, machine, user_data) -> Cost:
         self.cloud.imds.user_data = user_data
@@ -125,3 +146,7 @@ class Arms:
         with self.stored(case):
             arguments = " ".join([",".join(case.operations), *self.aws.names()])
             return float(self.stock.run(f"python3 /root/floor.py {arguments}").stdout)
+
+    def floor_of_pages(self, case) -> float:
+        with self.stored(case):
+            return float(self.stock.run(f"python3 /root/floor_of_pages.py {case.path}").stdout)
