@@ -27,11 +27,12 @@ ConditionPathExists={wanted}
 Type=oneshot
 ExecStart={command} refresh
 """
+# OnActiveSec= would start again at each daemon-reload, which could put the first run off for ever.
 _TIMER = """[Unit]
 Description=Fetch the referenced secrets every {seconds} s
 
 [Timer]
-OnActiveSec={seconds}
+OnBootSec={seconds}
 OnUnitActiveSec={seconds}
 RandomizedDelaySec={delay}
 AccuracySec=1

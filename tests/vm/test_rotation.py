@@ -1,0 +1,151 @@
+"""`place`, `refresh` and the cookbook's recipes for a service, under systemd."""
+
+import json
+
+import pytest
+
+from tests.boot.test_cookbook import COOKBOOK
+from tests.sandbox import samples
+from tests.sandbox.machine import PACKAGES
+from tests.sandbox.vm import Vm
+from tests.unit.test_docs import blocks
+
+FIRST, SECOND, THIRD = "first-password-5d1e", "second-password-90b7", "third-password-c42a"
+AWKWARD = {
+    "quotes": """a "b" 'c' "" ' \"""",
+    "backslashes": r"\ \\ \n \t \" \$ \x41 C:\dir" + "\\",
+    "commands": "$HOME ${HOME} $$ $(touch /tmp/ran) `touch /tmp/ran`",
+    "newlines": "\none\n\nother=two\n",
+    "continued": "one\\\ntwo\\\\\nthree",
+    "returns": "one\r\ntwo\\\rthree\r",
+    "tabs": "\tone\ttwo\t",
+    "spaces": "  one  two  ",
+    "comments": "# one\n# two \\\n; three ; four # five",
+    "percents": "%i %% %h 100%",
+    "unicode": "é ß 日本語 🔑 \u00a0",
+}
+FILES = {
+    # It runs at each start and reload. systemd reads EnvironmentFile= itself.
+    "/opt/app": """#!/bin/sh -e
+echo "$1 $(id -un) $(cat /run/app/db-password)" >>/run/app-notes/events
+if [ "$1" = start ]; then
+  env -0 >/run/app-notes/environment
+  cat "$CREDENTIALS_DIRECTORY/db" >/run/app-notes/credential
+fi
+""",
+    "/etc/systemd/system/app.service": """[Service]
+User=www-data
+RuntimeDirectory=app-notes
+RuntimeDirectoryPreserve=yes
+ExecStartPre=/opt/app start
+ExecStart=/bin/sleep infinity
+ExecReload=/opt/app reload
+[Install]
+WantedBy=multi-user.target
+""",
+    "/etc/systemd/system/ec2secrets-refresh.service.d/alert.conf": """[Unit]
+OnFailure=alert.service
+""",
+    "/etc/systemd/system/alert.service": """[Service]
+Type=oneshot
+ExecStart=/bin/sh -c 'echo "$$MONITOR_UNIT $$MONITOR_EXIT_STATUS" >>/run/alerts'
+""",
+    "/etc/systemd/system/scenario.service": """[Unit]
+After=cloud-final.service app.service
+Before=finish.service
+DefaultDependencies=no
+[Service]
+Type=oneshot
+ExecStart=/opt/scenario
+""",
+    # The store acts on what this says on the console. Only the timer starts a refresh.
+    "/opt/scenario": """#!/bin/sh
+wait_for() { timeout 240 sh -c "until $1; do sleep 2; done"; }
+env -i sh -c 'set -a; . /run/app/env; exec env -0' >/run/shell-environment
+if mkdir /var/lib/rotated; then
+  echo "scenario: rotate" >/dev/console
+  wait_for "grep -q reload /run/app-notes/events"
+  echo "scenario: deny" >/dev/console
+  wait_for "test -s /run/alerts"
+else
+  wait_for "test -s /run/ec2secrets/refresh.json"
+fi
+systemctl is-active ec2secrets-refresh.timer >/run/refresh-timer
+systemctl stop ec2secrets-refresh.timer
+""",
+}
+START = b"""#!/bin/sh -e
+ec2secrets refresh --every 1m
+systemctl enable --now app.service
+"""
+
+
+@pytest.fixture
+def vm(launch, aws):
+    recipes = [recipe.encode() for recipe in blocks(COOKBOOK, "bash") if "app.service" in recipe]
+    assert len(recipes) == 3  # an environment file, LoadCredential= and a rotation
+    parts = [("text/x-shellscript", script) for script in (*recipes, START)]
+    machine = launch(samples.multipart(*parts), "vm", install=False)
+    machine.install()
+    machine.write("/usr/bin/ec2secrets", '#!/bin/sh\nexec python3 -m ec2secrets "$@"\n', 0o755)
+    for name, text in FILES.items():
+        machine.write(name, text, 0o755 if text.startswith("#!") else 0o644)
+    machine.run(f"python3 -m compileall -q {PACKAGES}/ec2secrets")  # as the packages do
+    machine.run("ec2secrets enable --set deadline_seconds=30")  # for which a denial is retried
+    machine.run("systemctl add-wants multi-user.target scenario.service")
+    return Vm(machine)
+
+
+def set_password(aws, password):
+    aws.put_text("secretsmanager", "prod/db", json.dumps({"password": password}))
+
+
+def in_run(vm, name):
+    return vm.read(f"/root/seen/run/{name}")
+
+
+def awkward_values(vm, name):
+    variables = dict(each.split("=", 1) for each in in_run(vm, name).split("\0") if each)
+    return {name: variables.get(name) for name in AWKWARD}
+
+
+def boot(vm):
+    """Boot, and check what holds on every boot."""
+    shown = vm.boot() + vm.read("/root/seen/journal.log")
+    status = vm.read("/root/seen/status")
+    assert ("status: done" in status, "exit: 0" in status) == (True, True), status
+    assert "ordering cycle" not in shown
+    assert [password for password in (FIRST, SECOND, THIRD) if password in shown] == []
+    assert awkward_values(vm, "app-notes/environment") == AWKWARD
+    assert awkward_values(vm, "shell-environment") == AWKWARD
+    assert in_run(vm, "refresh-timer") == "active\n"
+    assert json.loads(vm.read("/root/seen/report"))["refreshed"]
+
+
+def test_a_service_follows_a_rotation_an_outage_and_a_reboot(vm, aws):
+    for name, value in AWKWARD.items():
+        aws.put_text("ssm", f"/prod/app/{name}", value)
+    set_password(aws, FIRST)
+
+    def follow_the_scenario(call):
+        console = vm.serial.read_bytes()
+        if b"scenario: deny" in console:
+            set_password(aws, THIRD)
+            return "AccessDeniedException" if call.operation == "GetParametersByPath" else None
+        if b"scenario: rotate" in console:
+            set_password(aws, SECOND)
+        return None
+
+    aws.fault = follow_the_scenario
+    boot(vm)
+    assert in_run(vm, "app-notes/events") == f"start www-data {FIRST}\nreload www-data {SECOND}\n"
+    assert in_run(vm, "app-notes/credential") == FIRST
+    assert in_run(vm, "alerts").startswith("ec2secrets-refresh.service 1\n")
+    assert "AccessDeniedException" in vm.read("/root/seen/journal.log")
+    assert in_run(vm, "app/db-password") == SECOND  # although THIRD itself could be read
+
+    aws.fault = lambda call: None
+    boot(vm)
+    assert in_run(vm, "app-notes/events") == f"start www-data {THIRD}\n"
+    assert in_run(vm, "app-notes/credential") == THIRD
+    assert in_run(vm, "alerts") == ""
