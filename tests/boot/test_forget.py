@@ -68,6 +68,7 @@ def test_every_copy_goes_and_later_boots_are_clean(launch, aws, release):
     said = forget(machine)
     assert "part 1 of the payload: bootcmd\n  part 3 of the payload: a boothook" in said
     assert machine.holders_of(CANARY) == [KEY, OWN_SCRIPT]
+    assert machine.path("/var/lib/cloud/instance/obj.pkl").stat().st_mode & 0o777 == 0o400
     assert machine.run("cloud-init query v1.region").stdout == "us-east-1\n"
 
     machine.path(BOOTED).unlink()
@@ -224,6 +225,71 @@ users: [{name: bob}]
     assert "cloud_init_modules runs `always`" in forget(machine)
     assert_clean(machine.boot())
     assert [machine.read(name) for name in names] == before
+
+
+@pytest.mark.parametrize("lister", ["the image", "a later public part"])
+def test_nor_does_a_module_that_another_listed(launch, aws, lister):
+    listed = "cloud_init_modules: [[users_groups, always], update_hostname]"
+    parts = [samples.own(aws, cloud_config("users: [{name: bob}]\n# ec2secrets-file a secret=a"))]
+    aws.put_text("secretsmanager", "a", samples.VALUE)
+    if lister != "the image":
+        parts.append(("text/cloud-config", cloud_config(listed)))
+    machine = launch(samples.multipart(*parts), "trixie" if lister == "the image" else "bullseye")
+    if lister == "the image":
+        machine.write("/etc/cloud/cloud.cfg.d/50.cfg", listed)
+    assert_clean(machine.boot())
+    users = machine.read("/etc/passwd")
+    assert "the module users_groups, which is listed as `always`" in forget(machine)
+    assert_clean(machine.boot())
+    assert machine.read("/etc/passwd") == users
+    if lister == "the image":
+        aws.fault = lambda call: "ValidationException"
+        assert machine.boot().report["code"] == "bad-name"
+        assert machine.read("/etc/passwd") == users
+
+
+def test_the_unit_forgets_with_the_payloads_own_list_of_modules(launch, aws):
+    config = f"cloud_final_modules: [[scripts-user, always]]\nruncmd: [': {CANARY}']"
+    machine = launch(samples.own(aws, cloud_config(config)), forget_after_boot=True)
+    assert_clean(machine.boot())
+    done = machine.ec2secrets("finish --wait")
+    assert (done.returncode, machine.holders_of(CANARY)) == (0, []), done.stdout
+
+
+def test_scripts_that_no_boot_wrote_stay(launch, aws):
+    kind, public = "text/x-shellscript-per-boot", every_boot("public", "public")
+    secret = every_boot("secret", "secret")
+    stub = samples.own(aws, samples.multipart((kind, secret), (kind, every_boot("replaced"))))
+    machine = launch(samples.multipart(stub, (kind, public)), "bookworm")
+    folder = "/var/lib/cloud/scripts/per-boot"
+    machine.boot()
+    others = {"image-1": public, "image-2": secret, "part-002": every_boot("operator", "own")}
+    for name, text in others.items():
+        machine.write(f"{folder}/{name}", text.decode(), 0o755)
+    forget(machine)
+    assert {path.name: path.read_bytes() for path in machine.path(folder).iterdir()} == others
+
+
+@pytest.mark.parametrize("has_stub", [False, True])
+def test_a_referenced_file_that_is_included(launch, aws, has_stub):
+    value = "included-canary-5b1c"  # the search after each boot allows no copy of samples.VALUE
+    parts = [
+        ("text/cloud-config", cloud_config(f"runcmd: [': {value}']")),
+        ("text/x-shellscript-per-boot", every_boot("included", value)),
+    ]
+    aws.put_text("secretsmanager", "a", samples.multipart(*parts).decode())
+    user_data = b"#include\n# ec2secrets-file a secret=a\nfile:///run/ec2secrets/secrets/a\n"
+    if has_stub:
+        stub = samples.own(aws, samples.script("secret"))
+        user_data = samples.multipart(("text/x-include-url", user_data), stub)
+    machine = launch(user_data, "bookworm", forget_after_boot=True)
+    for _ in range(2):  # each boot includes it again
+        assert_clean(machine.boot())
+        assert machine.holders_of(value)
+        assert machine.path("/var/lib/cloud/instance/scripts").stat().st_mode & 0o777 == 0o700
+        assert "copies of included secrets are removed" in machine.ec2secrets("finish").stdout
+        assert machine.holders_of(value) == ["/run/ec2secrets/secrets/a"]
+    assert machine.read(BOOTED) == "included\n" * 2
 
 
 def test_a_failing_include_does_not_cut_the_boots_deletion_short(launch, aws):

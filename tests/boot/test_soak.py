@@ -14,7 +14,8 @@ def sealed():
 def test_deliveries_under_random_faults():
     met = {name for seed in range(40) for name in +trials.in_a_process(seed)}
     kills = ("kill", "kill of finish", "kill of forget")
-    assert met == {*trials.FAULTS, *trials.DISKS, *kills, "late credentials", "references"}
+    others = ("late credentials", "references", "republished prefix")
+    assert met == {*trials.FAULTS, *trials.DISKS, *kills, *others}
 
 
 @pytest.mark.parametrize("seed", [1, 2])

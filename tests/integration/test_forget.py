@@ -19,7 +19,7 @@ SECRET = samples.script("secret")
 
 
 @pytest.fixture(autouse=True)
-def cloud_folder(node, monkeypatch):
+def cloud_folder(node, monkeypatch, systemctl):
     monkeypatch.setattr(forget, "CLOUD_FOLDER", node.cloud_folder)
     monkeypatch.setattr(finish, "POLL_SECONDS", 0.01)
 
@@ -199,13 +199,68 @@ def test_finish_waits_for_cloud_init_and_then_forgets(node, aws, cli):
     assert (holders(node), report.read().forgotten) == ([], True)
 
 
-@pytest.mark.parametrize("ending", ["an error", "cut short", "cut short, with an old mark"])
-def test_finish_keeps_the_payload_unless_cloud_init_succeeded(node, cli, console, ending):
+def end_without_final_message(node, modules):
+    (node.folder / "cloud-config.txt").write_text(f"cloud_final_modules: {modules}")
+    os.utime(node.folder / "boot-finished", (0, 0))  # an earlier boot's
+
+
+def test_finish_forgets_with_a_list_of_modules_that_has_no_final_message(node, cli):
+    booted(node, forget_after_boot=True)
+    end_without_final_message(node, "[[scripts-user, always]]")
+    assert (cli("finish", "--wait")[0], holders(node)) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "reason"),
+    [
+        ("an error", 0, "cloud-init had an error"),
+        ("a reboot", 0, "the machine is shutting down"),
+        ("a signal", 1, "cloud-init reports no error, but was stopped before its last modules"),
+        ("damage", 1, "the saved payload in"),
+    ],
+)
+def test_finish_says_why_it_keeps_the_payload(
+    node, cli, console, systemctl, ending, status, reason
+):
     booted(node, errors=["x"] if ending == "an error" else [], forget_after_boot=True)
-    if ending == "cut short":
-        (node.folder / "boot-finished").unlink()
-    if ending == "cut short, with an old mark":
-        os.utime(node.folder / "boot-finished", (0, 0))
-    assert cli("finish", "--wait")[0] == 0
-    assert holders(node) != []
-    assert "the payload is not forgotten" in console.read_text()
+    if ending == "a reboot":
+        (systemctl.folder / "systemctl").write_text("#!/bin/sh\necho stopping; exit 1\n")
+    if ending == "a signal":
+        end_without_final_message(node, "[scripts-user, final-message]")
+    (path,) = node.folder.glob("ec2secrets/*.payload")
+    if ending == "damage":
+        path.write_bytes(path.read_bytes()[:-9])
+    assert (cli("finish", "--wait")[0], path.exists()) == (status, True)
+    assert f"the payload is not forgotten: {reason}" in console.read_text()
+
+
+def test_what_later_boots_need_is_synced_before_the_payload_goes(node, cli, monkeypatch):
+    booted(node)
+    (payload,) = node.folder.glob("ec2secrets/*.payload")
+    forgotten = payload.with_suffix(".forgotten")
+    synced = []
+
+    def fsync(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, forgotten.exists(), payload.exists()))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    cli("forget")
+    assert (forgotten.stat().st_ino, False, True) in synced  # its content, before it has its name
+    assert (forgotten.parent.stat().st_ino, True, True) in synced
+
+
+@pytest.mark.parametrize(
+    ("payload", "entry", "stops"),
+    [
+        (b"#cloud-config\nusers: []", ["users-groups", "always"], True),
+        (b"#cloud-config\nusers: []", {"name": "users_groups", "frequency": "always"}, True),
+        (b"#cloud-config\nusers: []", ["users_groups", "once-per-instance"], False),
+        (b"#cloud-config\nusers: []", ["scripts-user", "always"], False),
+        (SECRET, ["users_groups", "always"], False),
+    ],
+)
+def test_which_listed_modules_stop(node, cli, payload, entry, stops):
+    user_data = booted(node, payload)
+    (node.folder / "cloud-config.txt").write_text(json.dumps({"cloud_init_modules": [entry, "a"]}))
+    assert (b"the module users_groups" in cli("forget")[1]) == stops
+    assert (b"cloud_init_modules:\n- a\n" in node.boot(user_data)) == stops

@@ -68,8 +68,12 @@ class Trial:
         self.payload = samples.script("joined") + b"# " + filler + b"\n"
         self.sources = self._add_references() if self.random.random() < 0.4 else []
         write = self.random.choice([samples.capa, samples.own])
-        imds.user_data = write(aws, self.payload, self.random.choice(STORES))
+        self.store = self.random.choice(STORES)
+        imds.user_data = write(aws, self.payload, self.store)
         self.chunks = aws.names()
+        names = [name for name in self.chunks if name not in self.sources]
+        self.contents = {name: aws.get(self.store, name) for name in names}
+        self.newer = []  # the chunks of a later payload under the same prefix
         self.has_unit = self.random.random() < 0.3
         self.filler = filler[:64].decode()
 
@@ -90,19 +94,40 @@ class Trial:
         self.aws.fault = _throttle_deletes if self.has_unit else _no_fault
         self.attempt(disk=None, calm=True)
         assert self.delivered(), "the payload was not delivered once the faults stopped"
+        if self.has_unit and self.random.random() < 0.5:
+            self._republish()
         if self.has_unit:
             self._finish()
         assert self._on_disk(), "the payload is not on disk"
-        assert self.aws.names() == self.sources, "chunks are left, or a source is gone"
+        assert set(self.newer) <= set(self.aws.names()), "a newer payload is lost"
+        others = sorted([*self.sources, *self.newer])
+        assert self.aws.names() == others, "chunks are left, or a source is gone"
         assert self._referenced_files() == self._all_files(), "the referenced files are wrong"
         if self.has_unit:
             self._forget()
         return self.seen
 
+    def _republish(self):
+        """Store some of the chunks again, as a newer payload that has them in common would."""
+        count = self.random.randint(1, len(self.contents))
+        self.newer = list(self.contents)[:count]
+        for name in self.newer:
+            if name in self.aws.names():
+                self.aws.take(self.store, name)
+            self.aws.put(self.store, name, self.contents[name])
+        self.seen["republished prefix"] += 1
+        if self.random.random() < 0.5:  # the next boot meets it before `finish` does
+            self._with_faults(disk=None)
+            self.imds.role_delay = 0
+            self.aws.fault = _no_fault
+            self.attempt(disk=None, calm=True)
+            assert self.delivered(), "the payload was not delivered from the disk"
+
     def _finish(self):
         self._start_faults()
         self._kill_command("finish", most_steps=25)
-        assert self._report()["undeleted"] >= len(self.aws.names()) - len(self.sources)
+        left = set(self.aws.names()) - {*self.sources, *self.newer}
+        assert self._report()["undeleted"] >= len(left)
         self.aws.fault = _no_fault
         assert self.command("finish") == 0, "finish failed once the faults stopped"
         assert self._report()["undeleted"] == 0

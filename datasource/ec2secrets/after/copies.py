@@ -4,16 +4,41 @@ from __future__ import annotations
 
 import email
 import json
+import os
 import pickle
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from .. import files
 from ..errors import Failure
 from ..node import handover, stage, state
+from ..stubs import finding
 from ..userdata import order
-from ..userdata.parts import SHARED_SCRIPTS, Part
-from . import later_boots
+from ..userdata.parts import EXPANDING, SHARED_SCRIPTS, Part
+from . import later_boots, module_lists
+
+_SECRETS_FOLDER = b"/ec2secrets/secrets/"
+
+
+def includes_of_values(instance: Path) -> list[Part]:
+    """The parts of the last boot's user-data that may have brought in a referenced file."""
+    path = instance / "user-data.txt"
+    if not path.exists():
+        return []
+    try:
+        parts = finding.parts_of(path.read_bytes())
+    except Failure:  # so that boot included nothing
+        return []
+    return [part for part in parts if part.kind in EXPANDING and _SECRETS_FOLDER in part.body]
+
+
+def lists_in_force(instance: Path) -> module_lists.Lists:
+    """The lists of modules that the last boot ran."""
+    pickled = instance / "obj.pkl"
+    image_config = _without_user_data(pickled).sys_cfg if pickled.exists() else {}
+    return module_lists.in_force(image_config, later_boots.kept_config(instance))
 
 
 def remove(cloud_folder: Path, instance: Path, payload: Sequence[Part], is_current: bool) -> None:
@@ -43,38 +68,44 @@ def _may_have_runcmd(payload: Sequence[Part]) -> bool:
 
 
 def _shared_scripts(cloud_folder: Path, instance: Path, payload: Sequence[Part]) -> list[Path]:
-    """The payload's scripts in /var/lib/cloud/scripts, which holds the image's and others too."""
+    """The scripts in /var/lib/cloud/scripts that have the name and the text that a boot wrote."""
     processed = instance / "user-data.txt.i"  # the last boot's parts, as cloud-init named them
     message = email.message_from_bytes(processed.read_bytes() if processed.exists() else b"")
-    named = handover.parts_in(message)
-    # An earlier boot, with other public parts, may have given a script another number.
-    digests = handover.script_digests([*payload, *named])
+    # Public scripts go too. The next boot writes them again, maybe under another number.
+    written = handover.script_entries(handover.parts_in(message))
     if (record := instance / state.SHARED_SCRIPTS_RECORD).exists():
-        digests.update(record.read_bytes().split())
+        written.update(record.read_bytes().split())
+    # 0.2.0 recorded bare digests, and 0.1.0 nothing. An earlier boot may have had other numbers.
+    own = {handover.script_digest(part.body) for part in payload if part.kind in SHARED_SCRIPTS}
     found = []
-    for kind, folder in SHARED_SCRIPTS.items():
-        names = {order.saved_name(part, 0) for part in named if part.kind == kind}
+    for folder in SHARED_SCRIPTS.values():
         for path in filter(Path.is_file, cloud_folder.glob(f"scripts/{folder}/*")):
-            if path.name in names or handover.script_digest(path.read_bytes()) in digests:
+            digest = handover.script_digest(path.read_bytes())
+            entry = os.fsencode(f"{folder}/{path.name}:") + digest
+            is_renumbered = digest in own and re.match(r"part-\d{3}", path.name)
+            if entry in written or digest in written or is_renumbered:
                 found.append(path)
     return found
 
 
 def _clean_pickle(path: Path) -> None:
     """Take the payload out of the pickle. With no pickle, hotplug removes the instance's link."""
-    if not path.exists():
-        return
+    if path.exists():
+        files.replace(path, pickle.dumps(_without_user_data(path)), mode=0o400)
+
+
+def _without_user_data(path: Path) -> Any:
+    """The pickled datasource, with only the image's configuration."""
     try:
         datasource = pickle.loads(path.read_bytes())
         datasource.drop_user_data()
-        cleaned = pickle.dumps(datasource)
     except Exception as error:
         raise Failure(
             f"cannot clean {path}: {type(error).__name__}",
             "Run ec2secrets with cloud-init's own Python, or reboot and try again",
             "damaged-state",
         ) from None
-    files.replace(path, cleaned, mode=0o400)
+    return datasource
 
 
 def _clean_run_folder(folder: Path) -> None:

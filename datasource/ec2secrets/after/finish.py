@@ -15,7 +15,7 @@ from ..aws import retry
 from ..aws.stores import STORES
 from ..errors import Failure, Transient, as_failure
 from ..report import Report, log_and_console
-from . import last_boot
+from . import last_boot, systemd
 
 SECONDS = 3600
 POLL_SECONDS = 1.0
@@ -35,24 +35,48 @@ def delete_chunks() -> int:
 
 
 def folder_to_forget() -> Path | None:
-    """cloud-init's folder, if `forget_after_boot` is set and the payload is not forgotten yet."""
+    """cloud-init's folder, if `forget_after_boot` is set and this boot may have left a secret."""
     report = last_boot.delivered_report()
-    record = last_boot.record() if report.prefix and not report.forgotten else None
-    return record.cloud_folder if record and record.settings.forget_after_boot else None
+    has_payload = report.prefix and not report.forgotten
+    record = last_boot.record() if has_payload or report.files else None
+    if not record or not record.settings.forget_after_boot:
+        return None
+    from . import copies  # here, so that other runs do not pay for it
+
+    has_secrets = has_payload or copies.includes_of_values(record.instance_folder)
+    return record.cloud_folder if has_secrets else None
 
 
 def reason_not_to_forget(cloud_folder: Path, wait: bool) -> str | None:
-    """Why the payload has to stay for now, or None. With `wait`, cloud-init may end first."""
+    """Why the payload has to stay for now, or None. With `wait`, cloud-init may end first.
+
+    Raises if the reason is one that nothing else would report.
+    """
     while wait and last_boot.is_cloud_init_running():
         time.sleep(POLL_SECONDS)
     last_boot.delivered_report()  # a later stage may have found a fault
     if last_boot.is_cloud_init_running():
         return "cloud-init is still running"
-    if last_boot.has_cloud_init_succeeded(cloud_folder):
-        return None
-    reason = "cloud-init had an error, or did not run to its end"
-    log_and_console(f"the payload is not forgotten: {reason}")
-    return reason
+    if systemd.is_shutting_down():  # a module that reboots leaves no error, and others not yet run
+        return "the machine is shutting down"
+    if last_boot.has_cloud_init_failed():
+        return "cloud-init had an error"
+    if _was_cut_short(cloud_folder):
+        raise Failure(
+            "cloud-init reports no error, but was stopped before its last modules",
+            "Reboot to let them run, or run `ec2secrets forget`",
+            "too-early",
+        )
+    return None
+
+
+def _was_cut_short(cloud_folder: Path) -> bool:
+    """Whether a signal ended the last stage, which recent cloud-init reports as a clean end."""
+    from . import copies, module_lists  # here, so that other runs do not pay for them
+
+    if last_boot.has_written_boot_finished(cloud_folder):
+        return False
+    return module_lists.writes_boot_finished(copies.lists_in_force(cloud_folder / "instance"))
 
 
 def long_pauses(uniform: Callable[[float, float], float] = random.uniform) -> Iterator[float]:

@@ -6,18 +6,25 @@ The saved payload goes last. Until then a boot uses it as ever, so a kill costs 
 from __future__ import annotations
 
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import files
 from ..errors import Failure
 from ..node import state
 from ..userdata.parts import Part
-from . import copies, last_boot, later_boots
+from . import copies, last_boot, later_boots, module_lists
 
 CLOUD_FOLDER = Path("/var/lib/cloud")
 
 
-def run(cloud_folder: Path) -> list[str] | None:
-    """Forget. Returns what will no longer run on each boot, or None if there was no payload."""
+class Outcome(NamedTuple):
+    had_payload: bool
+    had_included_values: bool
+    stopping: list[str]  # what will no longer run on each boot
+
+
+def run(cloud_folder: Path) -> Outcome:
+    """Forget every payload on the disk, and every referenced value that an #include copied."""
     _refuse_if_early()  # before the lock too, which `finish` may hold for an hour
     with last_boot.locked_report() as report, files.named_errors(cloud_folder):
         _refuse_if_early()
@@ -31,13 +38,19 @@ def run(cloud_folder: Path) -> list[str] | None:
 
         parts = [part for payload in payloads.values() for part in payload]
         saved = [path for path in ours if path.suffix in (".payload", state.FORGOTTEN)]
-        for instance in sorted({path.parents[1] for path in saved}):
-            copies.remove(cloud_folder, instance, parts, is_current=instance == current)
+        scripts = list(cloud_folder.resolve().glob(f"instances/*/{state.SHARED_SCRIPTS_RECORD}"))
+        recorded = {path.parents[1] for path in saved + scripts}
+        had_included_values = False
+        for instance in sorted(cloud_folder.resolve().glob("instances/*")):
+            includes = copies.includes_of_values(instance)
+            had_included_values |= bool(includes)
+            if includes or instance in recorded:
+                copies.remove(cloud_folder, instance, parts + includes, instance == current)
 
         files.remove([*unfinished, *payloads])
         report.forgotten = bool(report.prefix)
         report.write()
-    return stopping if payloads else None
+    return Outcome(bool(payloads), had_included_values, stopping)
 
 
 def _refuse_if_early() -> None:
@@ -65,8 +78,12 @@ def _prepare_later_boots(
     for path, parts in payloads.items():
         is_this_boots = path.parent == folder and later_boots.has_prefix(path, prefix)
         if is_this_boots and later_boots.DAMAGED not in parts:
-            later_boots.save(path, parts, config)
+            lists = copies.lists_in_force(instance) if later_boots.may_configure(parts) else {}
+            modules = module_lists.applying_defaults(lists)
+            module_lists.record_as_run(instance, modules)
+            later_boots.save(path, parts, config, module_lists.without_those(lists))
             stopping += later_boots.per_boot_parts(parts, config)
+            stopping += [f"the module {module}, which is listed as `always`" for module in modules]
     if not any(later_boots.has_prefix(path, prefix) for path in folder.glob(f"*{state.FORGOTTEN}")):
         raise Failure(
             f"the saved payload in {folder} is missing or damaged, so the next boot will fail",

@@ -123,17 +123,15 @@ def is_cloud_init_running() -> bool:
     return not has_ended or _is_handling_hotplug()
 
 
-def has_cloud_init_succeeded(cloud_folder: Path) -> bool:
-    """Whether cloud-init ran to its end with no error.
+def has_cloud_init_failed() -> bool:
+    return bool(json.loads(_result().read_bytes())["v1"]["errors"])
 
-    A module that reboots the machine leaves no error, although later modules have not run. So this
-    also asks for the file that the last modules write.
-    """
+
+def has_written_boot_finished(cloud_folder: Path) -> bool:
+    """Whether the module `final_message` has run on this boot."""
     finished = cloud_folder / "instance/boot-finished"
     started = report.beside(stage.LOCK).stat().st_mtime
-    if not finished.exists() or finished.stat().st_mtime < started:
-        return False
-    return not json.loads(_result().read_bytes())["v1"]["errors"]
+    return finished.exists() and finished.stat().st_mtime >= started
 
 
 def _result() -> Path:

@@ -24,21 +24,16 @@ from ..userdata.parts import (
     PART_HANDLER,
     Part,
 )
+from . import module_lists
 
-_MODULE_LISTS = ("cloud_init_modules", "cloud_config_modules", "cloud_final_modules")
 # cloud-init acts on these at every boot. Without them it would apply the image's defaults.
 KEPT_KEYS = (
     *("hostname", "fqdn", "preserve_hostname", "prefer_fqdn_over_hostname"),
     *("create_hostname_file", "manage_etc_hosts"),
     *("network", "updates", "system_info.network", "datasource.Ec2", "disable_ec2_metadata"),
-    *("growpart", "resize_rootfs", "manual_cache_clean", *_MODULE_LISTS),
+    *("growpart", "resize_rootfs", "manual_cache_clean", *module_lists.NAMES),
 )
 _PER_BOOT_KEY = re.compile(rb"""\b(bootcmd|chef|final_message|zypper)["']? *:""")
-# These do nothing unless user-data asks, or read only kept keys. Others, such as ssh, would apply
-# their defaults.
-_SAFE_MODULE = re.compile(
-    "bootcmd|runcmd|scripts|write.files|hostname|etc.hosts|growpart|resizefs|disable.ec2.metadata"
-)
 DAMAGED = Part("a damaged payload", "", b"")
 
 
@@ -56,9 +51,18 @@ def is_opaque(part: Part) -> bool:
     return part is DAMAGED or part.kind in EXPANDING
 
 
-def save(path: Path, payload: Sequence[Part], config: dict[str, Any]) -> None:
-    """Write the .forgotten file beside the saved payload at `path`."""
-    files.replace(path.with_suffix(state.FORGOTTEN), _header(path), _user_data(payload, config))
+def may_configure(payload: Sequence[Part]) -> bool:
+    """Whether it may have cloud-config. If not, every module does without it what it did before."""
+    configs = [part for part in payload if not order.folder_of(part)]
+    return any(part.kind not in (BOOTHOOK, NODE_CONFIG) for part in configs)
+
+
+def save(
+    path: Path, payload: Sequence[Part], config: dict[str, Any], lists: module_lists.Lists
+) -> None:
+    """Write the .forgotten file beside the saved payload at `path`. `lists` outrank all others."""
+    user_data = _user_data(payload, config, lists)
+    files.replace(path.with_suffix(state.FORGOTTEN), _header(path), user_data)
 
 
 def kept_config(instance: Path) -> dict[str, Any]:
@@ -88,7 +92,7 @@ def as_text(config: dict[str, Any]) -> bytes:
 def per_boot_parts(payload: Sequence[Part], config: dict[str, Any]) -> list[str]:
     """Describe each part that runs on every boot, without quoting it."""
     found = [f"{part.where}: {what}" for part in payload for what in _on_every_boot(part)]
-    for name in _MODULE_LISTS:
+    for name in module_lists.NAMES:
         if "always" in str(config.get(name)):
             found.append(f"whatever the payload gave a module that {name} runs `always`")
     return found
@@ -107,16 +111,16 @@ def _header(path: Path) -> bytes:
         return file.readline()
 
 
-def _user_data(payload: Sequence[Part], config: dict[str, Any]) -> bytes:
-    """The payload's kept keys, its references and its NodeConfigs."""
+def _user_data(payload: Sequence[Part], config: dict[str, Any], lists: module_lists.Lists) -> bytes:
+    """The payload's kept keys, its references and its NodeConfigs, and the changed lists."""
     own = {key: value for key, value in config.items() if _may_set(payload, key)}
-    for name in own.keys() & _MODULE_LISTS:
-        if isinstance(own[name], list):
-            own[name] = [entry for entry in own[name] if not _would_apply_defaults(entry)]
     lines = "".join(f"{reference.line()}\n" for reference in references.find(payload))
     text = (as_text(own) or b"#cloud-config\n") + lines.encode()
     node_configs = [Part("", part.kind, part.body) for part in payload if part.kind == NODE_CONFIG]
-    return compose.multipart([Part("", CLOUD_CONFIG, text), *node_configs])
+    parts = [Part("", CLOUD_CONFIG, text), *node_configs]
+    if lists:
+        parts.append(order.renamed(Part("", CLOUD_CONFIG, as_text(lists)), state.MODULE_LISTS))
+    return compose.multipart(parts)
 
 
 def _may_set(payload: Sequence[Part], key: str) -> bool:
@@ -125,11 +129,6 @@ def _may_set(payload: Sequence[Part], key: str) -> bool:
     as_patched_path = rf'"/{key}\b'  # in #cloud-config-jsonp
     pattern = re.compile(f"{as_key}|{as_patched_path}".encode())
     return any(is_opaque(part) or pattern.search(part.body) for part in payload)
-
-
-def _would_apply_defaults(entry: object) -> bool:
-    """On every boot: `[ssh, always]` would make new host keys without the payload's settings."""
-    return "always" in str(entry) and not _SAFE_MODULE.search(str(entry))
 
 
 def _on_every_boot(part: Part) -> list[str]:

@@ -1,4 +1,4 @@
-"""Reload the units of placed files, and install the timer for `refresh`."""
+"""Talk to systemd: reload the units of placed files, install a timer, and ask for its state."""
 
 from __future__ import annotations
 
@@ -76,6 +76,14 @@ def cancel_reload(unit: str) -> None:
 
 def is_active(unit: str) -> bool:
     return _systemctl("is-active", "--quiet", "--", unit)
+
+
+def is_shutting_down() -> bool:
+    try:
+        done = subprocess.run(["systemctl", "is-system-running"], capture_output=True)
+    except OSError:
+        return False
+    return done.stdout.strip() == b"stopping"
 
 
 def install_timer(seconds: int, instance: Path) -> None:

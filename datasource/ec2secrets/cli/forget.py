@@ -14,10 +14,9 @@ def run(arguments: Namespace) -> int:
 
 
 def forget_and_say(cloud_folder: Path) -> None:
-    stopping = forget.run(cloud_folder)
-    if stopping is None:
-        print("This node holds no payload.")
-        return
-    print("The payload is forgotten.")
-    if stopping:
-        print("These ran on every boot, and will no longer run:", *stopping, sep="\n  ")
+    outcome = forget.run(cloud_folder)
+    print("The payload is forgotten." if outcome.had_payload else "This node holds no payload.")
+    if outcome.stopping:
+        print("These ran on every boot, and will no longer run:", *outcome.stopping, sep="\n  ")
+    if outcome.had_included_values:
+        print("The copies of included secrets are removed. The next boot makes them again.")

@@ -17,6 +17,7 @@ from ..stubs.pointer import Pointer
 VERSION = 1
 FOLDER = "ec2secrets"
 FORGOTTEN = ".forgotten"  # the suffix of what `forget` leaves in a payload's place
+MODULE_LISTS = "ec2secrets-module-lists"  # the name of a part of that, which is merged last
 PLACEMENTS_RECORD = f"{FOLDER}/placements.json"
 SHARED_SCRIPTS_RECORD = f"{FOLDER}/shared-scripts"
 
