@@ -35,11 +35,17 @@ def test_connections_that_the_server_has_closed_are_not_used_again(aws, node, mo
     assert len(aws.calls) > 0.9 * node.report.retries  # each retry reached the store
 
 
-def test_a_missing_chunk_mentions_the_usual_reasons(aws, node):
-    stub = samples.capa(aws)
+@pytest.mark.parametrize(
+    ("write", "remedy"),
+    [(samples.own, "publish with --keep"), (samples.capa, "Replace the Machine")],
+)
+def test_a_missing_chunk_has_the_remedy_of_whoever_wrote_the_stub(aws, node, write, remedy):
+    stub = write(aws, samples.script("secret"))
     aws.take("secretsmanager", aws.names()[0])
-    with pytest.raises(Failure, match=r"--keep.*`cloud-init clean`"):
+    with pytest.raises(Failure, match=remedy) as raised:
         node.deliver(stub, deadline_seconds=1)
+    assert raised.value.code == "not-found"
+    assert ("--keep" in str(raised.value)) == (write is samples.own)
 
 
 def test_an_expired_signature_is_retried_and_blamed_on_the_clock(aws, node):

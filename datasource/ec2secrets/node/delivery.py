@@ -20,6 +20,7 @@ from .state import State
 
 DELETE_SECONDS = 10
 BRIEF_DELETE_SECONDS = 2  # where the finishing unit will delete the rest
+_CAPA_NOT_FOUND = "Replace the Machine. Its chunks are deleted once used, or once CAPA sees it fail"
 
 # The unit that runs `ec2secrets finish` after the network stage, and the link that enables it.
 FINISHING_UNIT = Path("/etc/systemd/system/ec2secrets-finish.service")
@@ -118,6 +119,10 @@ class Delivery:
         batch = Batch(get, numbers, "chunks have arrived")
         try:
             self._session.run(batch, self._session.fetch_deadline(), client.no_answer_error)
+        except Failure as failure:
+            if failure.code == "not-found" and self._pointer.sha256 is None:  # CAPA's stub
+                raise Failure(failure.cause, _CAPA_NOT_FOUND, failure.code) from None
+            raise
         finally:
             self._report.fetched = len(batch.done)
         return [batch.done[number] for number in numbers]
