@@ -39,7 +39,7 @@ class Call(NamedTuple):
 
 
 class Aws:
-    """`fault(call)` may return an error code, or one of:
+    """`fault(call)` may return an error code, a pair of a code and its message, or one of:
 
     hang (never answer), reset (close at once), lost (act, then close), truncate (send half),
     slow (trickle the reply), garbage (200, with a body that is not JSON), expired (the signature
@@ -145,7 +145,8 @@ class Aws:
             request.close_connection = True
             return
         request.close_connection = request.close_connection or fault == "idle"
-        fault, words = _REFUSALS.get(fault, (fault, "refused"))
+        pair = fault if isinstance(fault, tuple) else (fault, "refused")
+        fault, words = _REFUSALS.get(fault, pair)
         if fault and fault[0].isupper():
             # As AWS does for a bad signature, quote the session token.
             error = {"__type": fault, "message": f"{words} {imds.SESSION_TOKEN}"}

@@ -29,7 +29,11 @@ from .transport import Reply, Transport, proxy_for, tls_context
 
 
 class _Refused(Exception):
-    """The store answered with this error code."""
+    """The store answered with an error."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(_error_code(reply))
+        self.body = reply.body  # to search for AWS's fixed phrases, and never to show
 
 
 class Session:
@@ -117,7 +121,7 @@ class Client:
 
     def delete_chunk(self, name: str, arn: str | None = None) -> None:
         """Delete a chunk. One that is already gone is no error."""
-        with self._explained(self._store.delete_action, name, refusals.DELETION_REMEDIES):
+        with self._explained(self._store.delete_action, name, refusals.CHUNK_REMEDIES):
             try:
                 self._store.delete(self._call, arn or name)
             except _Refused as refusal:
@@ -135,7 +139,7 @@ class Client:
         headers = signed_headers(self._store, self._region, self._url, keys, operation, body)
         reply = self.transport.send("POST", "/", headers, body)
         if reply.status != 200:
-            raise _Refused(_error_code(reply))
+            raise _Refused(reply)
         fields = dict(json.loads(reply.body))
         if "SecretBinary" in fields:
             fields["SecretBinary"] = base64.b64decode(fields["SecretBinary"])
@@ -150,7 +154,9 @@ class Client:
             raise self.transport.no_answer_error(f"the reply for {name} was malformed") from None
         except _Refused as refusal:
             action = f"{self._store.name}:{operation}"
-            failure = refusals.explain(str(refusal), action, f"{name} in {self._region}", remedies)
+            subject = f"{name} in {self._region}"
+            role = self._metadata.role
+            failure = refusals.explain(str(refusal), refusal.body, role, action, subject, remedies)
             if failure.code in ("denied", "bad-credentials"):
                 self._metadata.keys = None  # the role may have been replaced, or its keys expired
             raise failure from None

@@ -34,6 +34,7 @@ class Metadata:
     def __init__(self, address: str) -> None:
         self.transport = Transport(address, _CHECK_OPTIONS)
         self.keys: Keys | None = None  # set to None to have them fetched again
+        self.role = ""  # the name of the role whose keys were last asked for
         self._lock = threading.Lock()
 
     def user_data(self) -> bytes | None:
@@ -50,8 +51,8 @@ class Metadata:
         session = self._open_session()
         roles = self._get(_ROLES, session)
         with contextlib.suppress(ValueError, LookupError, TypeError):
-            role = (roles or b"").split()[0].decode()
-            found = json.loads(self._get(_ROLES + role, session) or b"")
+            self.role = (roles or b"").split()[0].decode()
+            found = json.loads(self._get(_ROLES + self.role, session) or b"")
             keys = Keys(found["AccessKeyId"], found["SecretAccessKey"], found["Token"])
             if all(re.fullmatch("[!-~]+", key) for key in keys):  # they go into headers
                 return keys
