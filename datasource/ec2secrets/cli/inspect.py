@@ -1,21 +1,30 @@
-"""ec2secrets inspect: explain user-data. It calls no store, and prints no part's content."""
+"""ec2secrets inspect: explain user-data. It prints no part's content, and no value."""
 
 from __future__ import annotations
 
+import json
 from argparse import Namespace
+from dataclasses import asdict
 
 from ..errors import Failure
 from ..publishing.inspection import Inspection, inspect
+from ..publishing.online import Findings
 from ..stubs.pointer import Pointer
-from .terminal import complain, read_file, with_flags
+from .terminal import as_fields, complain, read_file, with_flags
+
+_OPTIONS = ("region", "online", "profile", "endpoint_url")
 
 
 def run(arguments: Namespace) -> int:
     file = read_file(arguments.stub)
-    found = inspect(file, region=getattr(arguments, "region", None))
+    # A program written for 0.1.0 may call this with none of the later options.
+    options = {name: value for name, value in vars(arguments).items() if name in _OPTIONS}
+    found = inspect(file, **options)
     for warning in found.warnings:
         complain(f"warning: {warning}")
-    if not arguments.policy:
+    if getattr(arguments, "json", False):
+        print(json.dumps(_as_object(found), indent=2))
+    elif not arguments.policy:
         _explain(found)
     elif found.iam_policy:
         print(found.iam_policy)
@@ -25,7 +34,28 @@ def run(arguments: Namespace) -> int:
         raise Failure(
             f"{file.name} holds no stub and no reference", "It needs no policy", "no-stub"
         )
-    return 0
+    faults = found.online.faults if found.online else ()
+    print(end="", flush=True)  # so that a log of both streams ends with the faults
+    for fault in faults:
+        complain(f"{fault} [{fault.code}]")
+    return 1 if faults else 0
+
+
+def _as_object(found: Inspection) -> dict[str, object]:
+    online = found.online and {
+        "sound": found.online.sound,
+        "notes": found.online.notes,
+        "faults": [as_fields(fault) for fault in found.online.faults],
+    }
+    return {
+        "parts": [asdict(part) for part in found.parts],
+        "pointer": found.pointer and found.pointer._asdict(),
+        "references": [reference._asdict() for reference in found.references],
+        "iam_policy": found.iam_policy and json.loads(found.iam_policy),
+        "notes": [with_flags(note) for note in found.notes],
+        "warnings": [with_flags(warning) for warning in found.warnings],
+        "online": online,
+    }
 
 
 def _explain(found: Inspection) -> None:
@@ -47,6 +77,16 @@ def _explain(found: Inspection) -> None:
         print(
             "\nThis is ordinary user-data: it holds no stub and no reference, and needs no policy."
         )
+    if found.online:
+        _explain_findings(found.online)
+
+
+def _explain_findings(findings: Findings) -> None:
+    print("\nIn the stores:")
+    for line in findings.sound:
+        print(f"  ok    {line}")
+    for line in findings.notes:
+        print(f"  note  {line}")
 
 
 def _rows(target: Pointer) -> list[str]:

@@ -75,7 +75,10 @@ def _parser() -> argparse.ArgumentParser:
 
     inspect = command("inspect", "explain user-data, and give the node's least IAM policy")
     inspect.add_argument("stub", metavar="STUB", help=_STUB_FORMS)
-    inspect.add_argument("--policy", action="store_true", help="print only the policy")
+    form = inspect.add_mutually_exclusive_group()
+    form.add_argument("--policy", action="store_true", help="print only the policy")
+    form.add_argument("--json", action="store_true", help="print one JSON object")
+    inspect.add_argument("--online", action="store_true", help="check what it names, in the stores")
     inspect.add_argument("--region", help="the instance's, to narrow the policy for references")
 
     delete = command("delete", "remove the chunks that a stub points to")
@@ -98,7 +101,7 @@ def _parser() -> argparse.ArgumentParser:
     for searcher in (delete, listing, sweep):
         searcher.add_argument("--store", choices=STORES, help="default: secretsmanager")
         searcher.add_argument("--region", help="default: that of your AWS configuration")
-    for caller in (publish, delete, listing, sweep):
+    for caller in (publish, inspect, delete, listing, sweep):
         caller.add_argument("--profile", help="an AWS profile")
         caller.add_argument("--endpoint-url", metavar="URL", help="for this command's own calls")
     return parser

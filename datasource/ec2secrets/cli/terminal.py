@@ -52,6 +52,12 @@ def with_flags(message: str) -> str:
     return _KEYWORD.sub(lambda match: "--" + match[1].replace("_", "-"), message)
 
 
+def as_fields(failure: Failure) -> dict[str, str]:
+    """A failure, for --json."""
+    cause, remedy = with_flags(failure.cause), with_flags(failure.remedy)
+    return {"code": failure.code, "cause": cause, "remedy": remedy}
+
+
 def show_changes(changed: Mapping[Path, object]) -> None:
     for path, entry in changed.items():
         print("removed" if entry is None else "wrote", path)

@@ -6,6 +6,7 @@ from ..stubs.references import Reference as Reference
 from .inspection import Inspection as Inspection
 from .inspection import PartSummary as PartSummary
 from .inspection import inspect as inspect
+from .online import Findings as Findings
 from .publication import Published as Published
 from .publication import delete as delete
 from .publication import publish as publish
