@@ -1,11 +1,13 @@
-"""make demo: a CAPA stub under stock cloud-init and under ec2secrets, and then a rotation."""
+"""make demo: a CAPA stub without ec2secrets and with it, a rotation, and the canary."""
 
 import json
+import os
 import re
 import textwrap
 
-from tests.sandbox import samples, systemctl
+from tests.sandbox import commands, samples, systemctl
 from tests.sandbox.cloud import Cloud
+from tests.sandbox.ec2 import IMAGE, Ec2, boot_as_guest
 from tests.sandbox.machine import Machine
 
 PLACED = "/run/app/db-password"
@@ -68,6 +70,25 @@ def rotation(cloud):
         machine.close()
 
 
+def canary(cloud, title, denial=None):
+    """Run the command against a stand-in for EC2, which boots a guest. Returns its exit status."""
+
+    def make_machine(user_data):
+        cloud.imds.user_data = user_data
+        return Machine(cloud, deadline_seconds=3)
+
+    arguments = ["canary", "--image", IMAGE, "--instance-profile", "nodes", "--region", "us-east-1"]
+    print(f"\n{'=' * 80}\n{title}", flush=True)
+    cloud.aws.fault = lambda call: denial if call.access_key.startswith("ASIA") else None
+    ec2 = Ec2(lambda instance: boot_as_guest(make_machine, instance).close())
+    os.environ["AWS_ENDPOINT_URL_EC2"] = ec2.url
+    process = commands.start(cloud.aws, *arguments, text=True)
+    output, errors = process.communicate()
+    ec2.close()
+    show(f"ec2secrets {' '.join(arguments)}", errors + output)
+    return process.returncode
+
+
 def main():
     cloud = Cloud()
     cloud.imds.user_data = stub = samples.capa(cloud.aws)
@@ -82,6 +103,9 @@ def main():
         raise SystemExit("The payload was not delivered.")
     if rotation(cloud) != ("first", "second", "try-reload-or-restart -- app.service\n"):
         raise SystemExit("The service did not get each value of the secret, with one reload.")
+    denial = ("AccessDeniedException", "because no VPC endpoint policy allows the action")
+    if (canary(cloud, "A canary"), canary(cloud, "A canary that is denied", denial)) != (0, 1):
+        raise SystemExit("The first canary must pass, and the second must fail.")
 
 
 if __name__ == "__main__":

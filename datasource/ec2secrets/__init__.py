@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from .publishing.api import *  # noqa: F403
 
 __version__ = "0.2.0"
-_FUNCTIONS = ["delete", "inspect", "publish"]
+_FUNCTIONS = ["canary", "delete", "inspect", "publish"]
 _TYPES = ["Failure", "Inspection", "PartSummary", "Pointer", "Published", "Reference", "StoreName"]
-_TYPES += ["Findings"]
+_TYPES += ["CanaryReport", "Findings"]
 __all__ = [*_FUNCTIONS, *_TYPES]
 
 # The import paths of 0.1.0, such as ec2secrets.stub, load from there when a program asks for them.

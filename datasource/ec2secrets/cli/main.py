@@ -95,6 +95,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--capa", action="store_true", help="take CAPA's payloads too")
     add("--yes", action="store_true", help="delete; without this, only show")
 
+    _add_canary_options(command("canary", "prove an image, a role and a subnet, with one instance"))
+
     nodeadm = command("nodeadm", "steps for EKS's nodeadm, which its drop-ins run")
     nodeadm.add_argument("step", choices=("check-units", "configure"))
 
@@ -105,6 +107,26 @@ def _parser() -> argparse.ArgumentParser:
         caller.add_argument("--profile", help="an AWS profile")
         caller.add_argument("--endpoint-url", metavar="URL", help="for this command's own calls")
     return parser
+
+
+def _add_canary_options(canary: argparse.ArgumentParser) -> None:
+    add = canary.add_argument
+    add("--image", metavar="AMI", help="the image to prove")
+    add("--instance-profile", metavar="NAME", help="that of your nodes, by name or ARN")
+    add("--subnet", metavar="ID", help="default: the template's, or the default VPC's")
+    add("--security-group", action="append", default=[], metavar="ID", help="may be repeated")
+    add("--instance-type", metavar="TYPE", help="a Nitro type (default: t3.small or t4g.small)")
+    add("--launch-template", metavar="NAME[:VERSION]", help="or its id; its user-data never runs")
+    add("--store", choices=STORES, help="default: secretsmanager")
+    add("--prefix", help="how the chunks' names begin (default: ec2secrets/canary-<random>)")
+    add("--kms-key", metavar="KEY", help="a KMS key's id, ARN or alias")
+    add("--capa", action="store_true", help="use CAPA's prefix, and the shape of its stub")
+    add("--references", metavar="FILE", help="user-data whose references the node must fetch too")
+    add("--timeout", default="10m", metavar="AGE", help="default: %(default)s")
+    add("--dry-run", action="store_true", help="call nothing; show the plan and the policies")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--region", help="default: that of your AWS configuration")
+    add("--profile", help="an AWS profile")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

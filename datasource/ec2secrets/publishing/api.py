@@ -3,6 +3,8 @@
 from ..errors import Failure as Failure
 from ..stubs.pointer import Pointer as Pointer
 from ..stubs.references import Reference as Reference
+from .canary import CanaryReport as CanaryReport
+from .canary import canary as canary
 from .inspection import Inspection as Inspection
 from .inspection import PartSummary as PartSummary
 from .inspection import inspect as inspect

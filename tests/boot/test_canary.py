@@ -1,0 +1,85 @@
+"""The canary from end to end: RunInstances boots a guest, and the console is that guest's."""
+
+import json
+
+import pytest
+
+import ec2secrets
+from ec2secrets.errors import Failure
+from ec2secrets.publishing import canary_instance
+from tests.sandbox import commands
+from tests.sandbox.ec2 import IMAGE, Ec2, boot_as_guest
+from tests.sandbox.roots import RELEASES
+from tests.sandbox.samples import JOINED, VALUE
+
+
+@pytest.fixture
+def ec2(aws, launch, monkeypatch):
+    """Set `ec2.guest` to the options of the machine. Afterwards, nothing may be left."""
+
+    def boot(instance):
+        server.machine = boot_as_guest(lambda stub: launch(stub, **server.guest), instance)
+
+    server = Ec2(boot)
+    server.guest = {}
+    monkeypatch.setattr(canary_instance, "POLL_SECONDS", 0.5)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", aws.url)
+    monkeypatch.setenv("AWS_ENDPOINT_URL_EC2", server.url)
+    yield server
+    server.close()
+    assert server.states() == ["terminated"]
+    assert [name for name in aws.names() if "canary" in name] == []
+
+
+def canary(**options):
+    return ec2secrets.canary(IMAGE, "nodes", timeout=120, **options)
+
+
+def failure_of(**options):
+    with pytest.raises(Failure) as raised:
+        canary(**options)
+    return raised.value
+
+
+def test_the_command_passes_with_references(aws, ec2, tmp_path):
+    aws.put_text("secretsmanager", "db", json.dumps({"password": VALUE}))
+    (tmp_path / "user-data").write_text(
+        "#!/bin/sh\n"
+        "# ec2secrets-file db secret=db key=password\n"
+        "# ec2secrets-file token parameter=/runners/{instance_id} boot=first\n"
+        f"echo joined >{JOINED}\n"
+    )
+    options = ["--image", IMAGE, "--instance-profile", "nodes", "--timeout", "2m"]
+    process = commands.start(aws, "canary", *options, "--references", tmp_path / "user-data")
+    output, errors = process.communicate(timeout=180)
+    assert process.returncode == 0, errors
+    assert f"versions: ec2secrets {ec2secrets.__version__}, cloud-init 2".encode() in output
+    assert b"fetched:  db, token" in output
+    ec2.wait_for_boots()
+    assert ec2.machine.read("/run/ec2secrets/secrets/db") == VALUE
+    assert (ec2.machine.read(JOINED), ec2.machine.read("/run/shutdown")) == ("", "-h +7\n")
+
+
+def test_capas_shape_on_the_oldest_release(ec2):
+    ec2.guest = {"release": RELEASES[0]}
+    report = canary(capa=True, store="ssm")
+    assert report.prefix.startswith("/cluster.x-k8s.io/")
+    assert report.versions["cloud-init"].startswith("20.4")
+    assert report.versions["botocore"].startswith("1.20")
+
+
+def test_a_denial(aws, ec2):
+    ec2.guest = {"deadline_seconds": 2}
+    denial = ("AccessDeniedException", "because no identity-based policy allows it")
+    aws.fault = lambda call: denial if call.access_key.startswith("ASIA") else None
+    failure = failure_of()
+    assert (failure.code, "for the role node" in failure.cause) == ("denied", True)
+    assert failure.remedy.endswith("in the role's IAM policy")
+
+
+@pytest.mark.parametrize("capa", [False, True])
+def test_an_image_without_ec2secrets(ec2, capa):
+    ec2.guest = {"install": False}
+    assert failure_of(capa=capa).code == "not-installed"
+    ec2.wait_for_boots()
+    assert capa or ec2.machine.read("/run/shutdown") == "-h +7\n"

@@ -1,0 +1,86 @@
+"""The two policies that `canary --dry-run` prints, against the calls of a later run."""
+
+import pytest
+
+import ec2secrets
+from tests.iam.evaluator import (
+    ACCOUNT,
+    Request,
+    assert_decides,
+    key_request,
+    operator_requests,
+    request,
+)
+from tests.integration.test_canary import FINISHED, canary, console_of, ec2, failure_of
+from tests.sandbox.ec2 import IMAGE, TEMPLATE
+
+__all__ = ["ec2"]
+TAG = "ec2secrets-canary"
+KEY = f"arn:aws:kms:us-east-1:{ACCOUNT}:key/abc"
+ROLE = f"arn:aws:iam::{ACCOUNT}:role/node"
+
+
+def on(action, resource, context=None):
+    account = "" if resource.startswith("image/") else ACCOUNT
+    return Request(f"ec2:{action}", f"arn:aws:ec2:us-east-1:{account}:{resource}", context)
+
+
+def ec2_requests(ec2):
+    """What IAM is asked for each call that the stand-in recorded."""
+    for operation, asked in ec2.calls:
+        if operation.startswith("Describe"):
+            yield Request(f"ec2:{operation}", "*")
+        elif operation != "RunInstances":
+            tags = ec2.instances[0].tags()
+            yield on(operation, "instance/i-1", {f"aws:ResourceTag/{k}": tags[k] for k in tags})
+        else:
+            yield Request("iam:PassRole", ROLE, {"iam:PassedToService": "ec2.amazonaws.com"})
+            used = [f"image/{IMAGE}", "subnet/s", "security-group/g", f"launch-template/{TEMPLATE}"]
+            yield from (on(operation, resource) for resource in used)
+            for made in asked["TagSpecifications"]:
+                resource = f"{made['ResourceType']}/new"
+                tags = {f"aws:RequestTag/{tag['Key']}": tag["Value"] for tag in made["Tags"]}
+                yield on(operation, resource, tags)
+                yield on("CreateTags", resource, {"ec2:CreateAction": operation})
+
+
+@pytest.mark.parametrize(("store", "capa"), [("secretsmanager", True), ("ssm", False)])
+def test_the_callers_policy(aws, ec2, store, capa):
+    options = {"store": store, "capa": capa, "launch_template": TEMPLATE, "kms_key": KEY}
+    policy = canary(dry_run=True, **options).caller_policy
+    canary(**options)
+    ec2.boot = console_of(FINISHED)  # so that the canary deletes the chunks itself
+    failure_of(**options)
+    chunk = aws.calls[0].name
+    tagging = "ssm:AddTagsToResource" if store == "ssm" else "secretsmanager:TagResource"
+    encrypting = "kms:Encrypt" if store == "ssm" else "kms:GenerateDataKey"
+    implied = [
+        request(tagging, chunk),
+        key_request(KEY, store, encrypting),
+        key_request(KEY, store),
+    ]
+    assert_decides(
+        policy,
+        [*operator_requests(aws), *implied, *ec2_requests(ec2)],
+        denied=[
+            on("TerminateInstances", "instance/i-1"),
+            on("GetConsoleOutput", "instance/i-1"),
+            on("CreateTags", "instance/i-1", {f"aws:RequestTag/{TAG}": "x"}),
+            on("RunInstances", "instance/new"),
+            Request("iam:PassRole", ROLE, {"iam:PassedToService": "lambda.amazonaws.com"}),
+            request("secretsmanager:GetSecretValue", "aws.cluster.x-k8s.io/0123-0"),
+            request("ssm:GetParameter", "/ec2secrets/0123/0"),
+        ],
+    )
+
+
+def test_the_nodes_policy(aws, ec2):
+    references = "#!/bin/sh\n# ec2secrets-file db secret=prod/db\n"
+    plan = ec2secrets.canary(IMAGE, "nodes", references=references, dry_run=True)
+    chunk = f"{canary().prefix}-0"
+    reading, deleting = "secretsmanager:GetSecretValue", "secretsmanager:DeleteSecret"
+    assert_decides(
+        plan.node_policy,
+        [request(reading, chunk), request(deleting, chunk), request(reading, "prod/db")],
+        denied=[request(reading, "ec2secrets/0123-0"), request(deleting, "prod/db")],
+    )
