@@ -3,10 +3,12 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.sandbox import samples
 from tests.sandbox.cloud import Cloud
 from tests.sandbox.machine import Machine
 from tests.sandbox.node import move_machine_to
 from tests.sandbox.roots import RELEASES
+from tests.sandbox.stock import StockMachine, with_loader
 
 pytest.register_assert_rewrite("tests.boot.checks")
 
@@ -64,13 +66,31 @@ def release(request):
 
 
 @pytest.fixture
-def launch(cloud):
+def way():
+    """How ec2secrets gets to the guest. See tests/boot/ways.py."""
+    return "datasource"
+
+
+@pytest.fixture
+def stub(aws, way):
+    """Store a payload, and return a stub that works in this way. CAPA's cannot have the loader."""
+    write = samples.capa if way == "datasource" else samples.own
+    return lambda payload=None, **options: write(aws, payload or samples.kubeadm(), **options)
+
+
+@pytest.fixture
+def launch(cloud, way):
     """Make a machine. Each of its boots ends with a search for leaks."""
     machines = []
 
-    def make(user_data, release="trixie", **options):
+    def make(user_data, release="trixie", *, stock=False, **options):
+        """With `stock`, the image lacks ec2secrets and botocore, and `user_data` has the loader."""
+        if way != "datasource":
+            release = way.removeprefix("loader").lstrip("-") or release
+            stock = options.get("install", True)  # stock cloud-init, as the oracle, gets no loader
+            user_data = with_loader(cloud.aws, user_data) if stock else user_data
         cloud.imds.user_data = user_data
-        machines.append(Machine(cloud, release, **options))
+        machines.append((StockMachine if stock else Machine)(cloud, release, **options))
         return machines[-1]
 
     yield make

@@ -25,6 +25,7 @@ from .node import stage
 class DataSourceEc2Secrets(ec2.DataSourceEc2):
     _replacement: bytes | None = None  # what cloud-init reads in place of the stub
     _may_have_missed_user_data = False
+    reads_set_lines = True  # so the loader stands aside, even if the user-data has settings
 
     def setup(self, is_new_instance: bool) -> None:
         from .node import boot  # here, so that the other stages do not pay for it

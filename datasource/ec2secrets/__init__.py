@@ -3,6 +3,7 @@
 Each folder is for one time of running:
 
     at boot, as root    the files here, node/, stubs/, aws/ and userdata/
+    on a stock image    stock/, and then the same
     later on the node   after/
     in an image build   image/
     on a workstation    publishing/
@@ -18,9 +19,9 @@ if TYPE_CHECKING:
     from .publishing.api import *  # noqa: F403
 
 __version__ = "0.2.0"
-_FUNCTIONS = ["canary", "delete", "inspect", "publish"]
+_FUNCTIONS = ["canary", "delete", "inspect", "loader", "publish"]
 _TYPES = ["Failure", "Inspection", "PartSummary", "Pointer", "Published", "Reference", "StoreName"]
-_TYPES += ["CanaryReport", "Findings"]
+_TYPES += ["CanaryReport", "Findings", "WithLoader"]
 __all__ = [*_FUNCTIONS, *_TYPES]
 
 # The import paths of 0.1.0, such as ec2secrets.stub, load from there when a program asks for them.

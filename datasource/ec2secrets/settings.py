@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Callable, NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
@@ -13,6 +14,9 @@ ENDPOINT_FORM = "an http:// or https:// URL with no user name or query"
 PROXY_FORM = "a URL like http://host:3128 or http://user:password@host:3128, percent-encoded"
 _HOST = re.compile(r"[\w:-]{1,63}(\.[\w:-]{1,63})*\.?")  # a.example, 192.0.2.1 or ::1
 _NEAR_TITLE = re.compile("ec2(.?secrets?)?", re.IGNORECASE)  # Ec2, ec2secrets or EC2_Secret
+_SET_LINE = re.compile(r"[ \t]*#[ \t]*ec2secrets-set[ \t]+([\w-]+)[ \t]*=(.*)", re.DOTALL)
+_NOT_FOR_THE_PUBLIC = re.compile(r"\w+_url=(?!https:)|\w+_proxy=.*@", re.IGNORECASE)
+_NUMBER_OR_BOOLEAN = re.compile(r"true|false|(0|[1-9][0-9]{0,9})(\.[0-9]+)?")
 
 
 class Settings(NamedTuple):
@@ -88,15 +92,40 @@ def refuse_misplaced(section: object, where: str) -> None:
             raise setting_error(f"setting {name} has no effect {where}")
 
 
-def parse(config: Mapping[str, Any]) -> Settings:
-    """Read our section of the merged configuration. No value is quoted: one may be a password."""
+def from_lines(lines: Iterable[str]) -> dict[str, Any]:
+    """Read the `# ec2secrets-set NAME=VALUE` lines among those of public user-data."""
+    found: dict[str, Any] = {}
+    for match in filter(None, map(_SET_LINE.match, lines)):
+        name, text = match[1], match[2].rstrip()
+        value = json.loads(text) if _NUMBER_OR_BOOLEAN.fullmatch(text) else text
+        is_valid, form = _RULES.get(name, (None, f"one of {', '.join(_RULES)}"))
+        if not is_valid or not is_valid(value):
+            raise _line_error(name, form)
+        if _NOT_FOR_THE_PUBLIC.match(f"{name}={text}"):
+            raise _line_error(name, "https:// if it is an endpoint, and have no password")
+        if " " in text or found.setdefault(name, value) != value:
+            raise _line_error(name, "given one value, with no space in it")
+    return found
+
+
+def _line_error(name: str, form: str) -> Failure:
+    remedy = "Correct it in the user-data's ec2secrets-set line, which is public"
+    return Failure(f"setting {name} must be {form}", remedy, "bad-setting")
+
+
+def parse(config: Mapping[str, Any], lines: Iterable[str] = ()) -> Settings:
+    """Read our section of the merged configuration, over any settings in the user-data's lines.
+
+    No value is quoted: one may be a password.
+    """
+    at_launch = from_lines(lines)
     sections = config.get("datasource") or {}
     for title, other in sections.items():
         if title != "Ec2Secrets" and _NEAR_TITLE.fullmatch(str(title)):
             refuse_misplaced(other, f"under datasource: {title}:")
     section = sections.get("Ec2Secrets")
     if section is None:
-        return Settings()
+        return Settings(**at_launch)
     if not isinstance(section, dict):
         raise setting_error("the Ec2Secrets settings must be a mapping of names to values")
     for name, value in section.items():
@@ -107,4 +136,5 @@ def parse(config: Mapping[str, Any]) -> Settings:
         is_valid, form = _RULES[name]
         if value is not None and not is_valid(value):
             raise setting_error(f"setting {name} must be {form}")
-    return Settings(**{name: value for name, value in section.items() if value is not None})
+    in_image = {name: value for name, value in section.items() if value is not None}
+    return Settings(**{**at_launch, **in_image})

@@ -6,6 +6,11 @@ from pathlib import Path
 import pytest
 
 from tests.boot.checks import assert_clean, assert_failed, assert_joined
+from tests.boot.ways import (
+    always_with_the_loader_too,
+    with_the_loader_on_its_release,
+    with_the_loader_too,
+)
 from tests.sandbox import documents, samples
 from tests.sandbox.samples import JOINED, multipart, script
 
@@ -43,6 +48,7 @@ def two_boots(machine):
         pytest.param("kops", "trixie", True, marks=pytest.mark.matrix),
     ],
 )
+@with_the_loader_on_its_release
 def test_whole_boots(launch, aws, shape, release, has_public_part):
     payload = documents.generate(shape, release)
     on_stock = list(two_boots(launch(payload, release, install=False)))
@@ -65,6 +71,7 @@ def test_many_documents_through_cloud_inits_parser(launch, release):
     assert result == {"documents": 200, "differences": []}
 
 
+@with_the_loader_on_its_release
 def test_a_boothook_that_reboots_once(launch, aws, release):
     payload = multipart(("text/cloud-boothook", REBOOT_ONCE), (SHELL, script("joined")))
     machine = launch(samples.own(aws, payload), release)
@@ -72,6 +79,7 @@ def test_a_boothook_that_reboots_once(launch, aws, release):
     assert_joined(machine, machine.boot(), "tuned\nformatted\njoined\n")
 
 
+@always_with_the_loader_too
 def test_a_failed_boot_gives_back_only_the_marks_that_it_used(launch, aws):
     machine = launch(samples.own(aws, script("joined")), deadline_seconds=1)
     guarded = f"cloud-init-per instance mkfs sh -c 'echo formatted >>{JOINED}'"
@@ -93,6 +101,7 @@ def test_a_stub_after_ordinary_user_data(launch, cloud, aws):
     assert_joined(machine, machine.boot(), "old\nnew\n")
 
 
+@with_the_loader_too
 def test_the_images_per_boot_script_can_read_itself_as_another_user(launch, aws):
     payload = multipart(("text/x-shellscript-per-boot", script("payload")))
     machine = launch(samples.own(aws, payload))
@@ -101,6 +110,7 @@ def test_the_images_per_boot_script_can_read_itself_as_another_user(launch, aws)
     assert_joined(machine, machine.boot(), "1\npayload\n")
 
 
+@with_the_loader_on_its_release
 def test_a_payloads_own_datasource_key_is_not_our_settings(launch, cloud, aws, release):
     aws.put_text("ssm", "/a", samples.VALUE)
     payload = (
@@ -116,9 +126,10 @@ def test_a_payloads_own_datasource_key_is_not_our_settings(launch, cloud, aws, r
 
 
 @pytest.mark.parametrize("release", ["bullseye", "bookworm"])
-def test_without_the_local_stage(launch, aws, release):
+@with_the_loader_on_its_release
+def test_without_the_local_stage(launch, aws, stub, release):
     """As on Amazon Linux 2023: a failed first boot, its recovery, and a reboot."""
-    machine = launch(samples.capa(aws), release, deadline_seconds=1)
+    machine = launch(stub(), release, deadline_seconds=1)
     aws.fault = lambda call: "AccessDeniedException"
     assert_failed(machine, machine.boot(local_stage=False), "denied", "AccessDeniedException")
     aws.fault = lambda call: None
@@ -130,8 +141,9 @@ def test_without_the_local_stage(launch, aws, release):
 
 
 @pytest.mark.parametrize("release", ["bullseye", "bookworm"])
-def test_first_boot_without_the_local_stage(launch, aws, release):
-    machine = launch(samples.capa(aws), release)
+@with_the_loader_on_its_release
+def test_first_boot_without_the_local_stage(launch, aws, stub, release):
+    machine = launch(stub(), release)
     machine.write("/usr/local/sbin/ifup", "#!/bin/sh\n", 0o755)  # cloud-init warns if it prints
     assert_joined(machine, machine.boot(local_stage=False))
 

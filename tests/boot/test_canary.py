@@ -83,3 +83,13 @@ def test_an_image_without_ec2secrets(ec2, capa):
     assert failure_of(capa=capa).code == "not-installed"
     ec2.wait_for_boots()
     assert capa or ec2.machine.read("/run/shutdown") == "-h +7\n"
+
+
+def test_the_loader_on_a_stock_image(aws, ec2):
+    ec2.guest = {"stock": True}
+    report = canary(loader=True)
+    assert (report.versions["ec2secrets"], "botocore" in report.versions) == (
+        ec2secrets.__version__,
+        False,
+    )
+    assert report.notes[-1].startswith("The loader's code stays in ec2secrets-code/")

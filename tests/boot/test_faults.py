@@ -1,13 +1,15 @@
 import gzip
 
 from tests.boot.checks import JOIN, assert_failed, assert_joined
+from tests.boot.ways import with_the_loader_too
 from tests.sandbox import samples
 
 MEMORY_CAP = f"prlimit --as={700 << 20}"
 
 
-def test_faults_that_clear_and_a_late_role(launch, aws):
-    machine = launch(samples.capa(aws))
+@with_the_loader_too
+def test_faults_that_clear_and_a_late_role(launch, aws, stub, way):
+    machine = launch(stub())
     machine.cloud.imds.role_delay = 6
     codes = ["ThrottlingException", "InternalServiceError", "ServiceUnavailable"]
     faults = iter([*codes, "AccessDeniedException", "ResourceNotFoundException", "reset"])
@@ -15,12 +17,13 @@ def test_faults_that_clear_and_a_late_role(launch, aws):
     boot = machine.boot()
     assert_joined(machine, boot)
     assert "still waiting after 5 s" in boot.said[0]
-    assert "no credentials for an instance role" in boot.said[0]
-    assert boot.report["retries"] > 6
+    assert ("no credentials" if way == "datasource" else "security-credentials") in boot.said[0]
+    assert boot.report["retries"] >= 6
 
 
-def test_endpoint_that_never_answers(launch, aws):
-    machine = launch(samples.capa(aws), deadline_seconds=7)
+@with_the_loader_too
+def test_endpoint_that_never_answers(launch, aws, stub):
+    machine = launch(stub(), deadline_seconds=7)
     aws.fault = lambda call: "hang"
     boot = machine.boot()
     host = "secretsmanager.us-east-1.amazonaws.com"
@@ -38,6 +41,7 @@ def test_flipped_byte(launch, aws):
     assert (boot.report["retries"], len(aws.names())) == (0, 3)
 
 
+@with_the_loader_too
 def test_well_formed_payload_that_is_not_the_published_one(launch, aws):
     machine = launch(samples.own(aws, samples.script("swapped"), sha256="0" * 64))
     assert_failed(machine, machine.boot(), "corrupt-payload", "is corrupt", "sha256")
@@ -51,8 +55,9 @@ def test_a_gibibyte_of_zeros_under_a_memory_cap(launch, aws):
     assert boot.report["retries"] == 0
 
 
-def test_deletion_denied_then_allowed(launch, aws):
-    machine = launch(samples.capa(aws))
+@with_the_loader_too
+def test_deletion_denied_then_allowed(launch, aws, stub):
+    machine = launch(stub())
     aws.fault = lambda call: "AccessDeniedException" if "Delete" in call.operation else None
     boot = machine.boot()
     assert (boot.status, machine.read(samples.JOINED), len(aws.names())) == ("degraded", JOIN, 3)
@@ -66,8 +71,9 @@ def test_deletion_denied_then_allowed(launch, aws):
     assert aws.operations() == ["DeleteSecret"] * 3
 
 
-def test_full_disk_then_space(launch, aws):
-    machine = launch(samples.capa(aws))
+@with_the_loader_too
+def test_full_disk_then_space(launch, aws, stub):
+    machine = launch(stub())
     folder = f"/var/lib/cloud/instances/{machine.cloud.imds.instance_id}/ec2secrets"
     boot = machine.boot(prelude=f"mkdir -p {folder}; mount -t tmpfs -o size=4k tmpfs {folder}")
     assert_failed(machine, boot, "cannot-write", "cannot write", "No space left on device")

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.boot.checks import assert_joined
+from tests.boot.ways import always_with_the_loader_too, with_the_loader_too
 from tests.sandbox import samples
 
 TWO_CHUNKS = samples.kubeadm(10000)
@@ -16,8 +17,9 @@ STATE = "/var/lib/cloud/instance/ec2secrets"
 @pytest.mark.parametrize(
     "number", [1, 2, *(pytest.param(n, marks=pytest.mark.matrix) for n in (0, 3))]
 )
-def test_at_each_call(launch, aws, number, moment):
-    machine = launch(samples.capa(aws, TWO_CHUNKS), "bookworm")
+@with_the_loader_too
+def test_at_each_call(launch, aws, stub, number, moment):
+    machine = launch(stub(TWO_CHUNKS), "bookworm")
     count, dead = itertools.count(), []
 
     def kill(call):
@@ -45,8 +47,9 @@ def test_at_each_call(launch, aws, number, moment):
     ],
     ids=["before-the-rename", "after-the-rename", "during-the-handover"],
 )
-def test_around_the_save(launch, aws, select, chunks_left, saved):
-    machine = launch(samples.capa(aws, TWO_CHUNKS))
+@with_the_loader_too
+def test_around_the_save(launch, aws, stub, select, chunks_left, saved):
+    machine = launch(stub(TWO_CHUNKS))
     instance = f"/var/lib/cloud/instances/{machine.cloud.imds.instance_id}"
     boot = machine.boot(wrapper=f"strace -o /dev/null {select.format(instance=instance)}")
     assert (boot.status, len(aws.names())) == ("killed", chunks_left)
@@ -55,17 +58,19 @@ def test_around_the_save(launch, aws, select, chunks_left, saved):
     assert_joined(machine, machine.boot())
 
 
-def test_later_stages_go_on_after_a_kill_during_the_fetch(launch, aws):
-    machine = launch(samples.capa(aws))
+@always_with_the_loader_too
+def test_later_stages_go_on_after_a_kill_during_the_fetch(launch, aws, stub):
+    machine = launch(stub())
     aws.fault = lambda call: machine.kill() or "hang"
     assert "running 'modules:final'" in machine.boot(carry_on=True).output
     aws.fault = lambda call: None
     assert_joined(machine, machine.boot())
 
 
-def test_a_per_boot_script_is_private_before_cloud_init_makes_it_so(launch, aws):
+@with_the_loader_too
+def test_a_per_boot_script_is_private_before_cloud_init_makes_it_so(launch, aws, stub):
     payload = samples.multipart(("text/x-shellscript-per-boot", samples.script("x")))
-    machine, path = launch(samples.capa(aws, payload)), "/var/lib/cloud/scripts/per-boot/part-001"
+    machine, path = launch(stub(payload)), "/var/lib/cloud/scripts/per-boot/part-001"
     boot = machine.boot(wrapper=f"strace -o /dev/null -P {path} -e inject=close:signal=KILL:when=2")
     assert (boot.status, samples.CANARY in machine.read(path)) == ("killed", True)
 

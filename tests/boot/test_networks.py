@@ -4,6 +4,7 @@ import pytest
 
 from tests.boot.checks import assert_failed, assert_joined
 from tests.sandbox import imds, network, samples, tls
+from tests.sandbox.commands import publish
 from tests.sandbox.leaks import PROXY_PASSWORD
 
 HOST = "secretsmanager.us-east-1.amazonaws.com"
@@ -12,11 +13,12 @@ VPC_ENDPOINT = "vpce-0123-abcd.secretsmanager.us-east-1.vpce.amazonaws.com"
 
 
 @pytest.fixture
-def proxy_log(launch):
-    """tinyproxy, with the guests' hosts file."""
+def proxy_log(launch, request):
+    """tinyproxy, with the guests' hosts file. A parameter replaces its demand for a password."""
+    login = getattr(request, "param", f"BasicAuth node {PROXY_PASSWORD}")
     machine = launch(b"", install=False)
     (machine.folder / "proxy.conf").write_text(
-        f"Listen 127.0.0.1\nPort 3128\nBasicAuth node {PROXY_PASSWORD}\nLogLevel Connect\n"
+        f"Listen 127.0.0.1\nPort 3128\n{login}\nLogLevel Connect\n"
         f'LogFile "{machine.folder}/proxy.log"\n'
     )
     proxy = network.daemon(
@@ -40,6 +42,27 @@ def test_proxy_from_the_setting(launch, aws, proxy_log, release):
     machine.write("/etc/hosts", "127.0.0.1 localhost\n")  # only the proxy can find the store
     assert_joined(machine, machine.boot())
     assert f"CONNECT {HOST}:443" in proxy_log()
+
+
+@pytest.mark.parametrize("proxy_log", [""], indirect=True)
+def test_a_proxy_a_ca_and_an_endpoint_at_launch_on_a_stock_image(launch, aws, proxy_log, release):
+    settings = ["https_proxy=http://127.0.0.1:3128", "ca_bundle=/etc/private.pem"]
+    settings.append(f"endpoint_url=https://{VPC_ENDPOINT}")
+    stub = publish(aws, samples.kubeadm(), "--loader", *(f"--set={each}" for each in settings))
+    machine = launch(stub, release, stock=True, trust=False)
+    machine.write("/etc/private.pem", tls.authority().pem)
+    machine.write("/etc/hosts", "127.0.0.1 localhost\n")  # only the proxy can find the store
+    assert_joined(machine, machine.boot())
+    assert f"CONNECT {VPC_ENDPOINT}:443" in proxy_log()
+    assert aws.code_calls[-1].host == VPC_ENDPOINT
+
+
+def test_the_loader_trusts_no_unknown_certificate(launch, aws):
+    stub = publish(aws, samples.kubeadm(), "--loader", "--set", "deadline_seconds=1")
+    aws.code_calls.clear()
+    machine = launch(stub, stock=True, trust=False)
+    assert_failed(machine, machine.boot(), "no-code", "SSLCertVerificationError")
+    assert aws.code_calls == []
 
 
 @pytest.mark.parametrize(("no_proxy", "used"), [("other.test", True), (".amazonaws.com", False)])

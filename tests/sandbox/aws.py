@@ -21,6 +21,7 @@ NODE_CALLS = {
     "DeleteParameter",
     "GetParametersByPath",
 }
+CODE = "ec2secrets-code/"
 STORES = ("secretsmanager", "ssm")
 _STATUS = {"InternalServiceError": 500, "ServiceUnavailable": 503}
 _REFUSALS = {
@@ -44,12 +45,17 @@ class Aws:
     hang (never answer), reset (close at once), lost (act, then close), truncate (send half),
     slow (trickle the reply), garbage (200, with a body that is not JSON), expired (the signature
     is too old), idle (refuse, and then close the connection as if it had been idle too long).
+
+    The loader's code is kept apart, in `code_calls` and `code_fault`, so that one test can count
+    the payload's calls and chunks with the loader or without it.
     """
 
     def __init__(self, backend=None):
         self.backend = backend or Moto()
         self.calls: list[Call] = []
         self.fault = lambda call: None
+        self.code_calls: list[Call] = []
+        self.code_fault = lambda call: None
         self.after = lambda call: None  # called when the store has acted, before the reply leaves
         self.latency = 0.0
         self.served: list[bytes] = []  # every chunk stored, for the search for leaks
@@ -84,7 +90,8 @@ class Aws:
         else:
             value = base64.b64encode(chunk).decode()
             self.admin(store, "CreateSecret", Name=name, SecretBinary=value)
-        self.served.append(chunk)
+        if not name.startswith(CODE):
+            self.served.append(chunk)
 
     def put_text(self, store, name, text):
         """Store or rotate a value that a reference can name. Returns its ARN."""
@@ -113,7 +120,7 @@ class Aws:
             self.admin(store, "DeleteSecret", SecretId=name, ForceDeleteWithoutRecovery=True)
         return chunk
 
-    def names(self):
+    def names(self, with_code=False):
         """All that is in both stores, secrets that await deletion included."""
         more = {"MaxResults": 2000}
         secrets = self.admin("secretsmanager", "ListSecrets", IncludePlannedDeletion=True, **more)
@@ -123,7 +130,8 @@ class Aws:
             page = self.admin("ssm", "DescribeParameters", NextToken=page["NextToken"])
             found += page["Parameters"]
             page = {"NextToken": page["NextToken"]} if page.get("NextToken") else {}
-        return sorted(item["Name"] for item in found)
+        names = sorted(item["Name"] for item in found)
+        return [name for name in names if with_code or not name.startswith(CODE)]
 
     def operations(self):
         return [call.operation for call in self.calls]
@@ -136,8 +144,9 @@ class Aws:
         if operation == "DeleteSecret":  # a node gives the ARN, and tests know the name
             name = re.sub(r"^arn:.*:secret:(.*)-\w{6}$", r"\1", name)
         call = Call(operation, name, *signed.groups(), request.headers["Host"], time.monotonic())
-        self.calls.append(call)
-        fault = self.fault(call) or _refusal(request, call, asked)
+        is_code = CODE in name
+        (self.code_calls if is_code else self.calls).append(call)
+        fault = (self.code_fault if is_code else self.fault)(call) or _refusal(request, call, asked)
         if fault == "hang":
             request.connection.settimeout(60)
             request.connection.recv(1)
@@ -152,13 +161,15 @@ class Aws:
             error = {"__type": fault, "message": f"{words} {imds.SESSION_TOKEN}"}
             status, body, kind = _STATUS.get(fault, 400), json.dumps(error).encode(), JSON
         else:
-            if value := asked.get("SecretBinary") or asked.get("Value"):
+            value = asked.get("SecretBinary") or asked.get("Value")
+            if value and not is_code:
                 self.served.append(value.encode())
             headers = dict(request.headers)
             status, body, kind = self.backend.handle(
                 request.command, request.path, headers, request.body
             )
-            self.after(call)
+            if not is_code:
+                self.after(call)
         time.sleep(max(0, call.time + self.latency - time.monotonic()))
         wire = request.encoded(status, body[:-1] if fault == "garbage" else body, kind)
         if fault == "slow":

@@ -68,6 +68,8 @@ class Boot:
 
 
 class Machine:
+    prelude = ""  # shell that starts every boot
+
     def __init__(
         self, cloud, release="trixie", *, install=True, package=PACKAGE, trust=True, **settings
     ):
@@ -194,7 +196,7 @@ class Machine:
         self.power_on()
         logged = len(self.read(LOG))
         script = _BOOT.format(
-            prelude=prelude,
+            prelude=f"{self.prelude}\n{prelude}",
             local_stage="cloud-init init --local" if local_stage else _NO_LOCAL_STAGE,
             wrapper=wrapper,
             after_kill=":" if carry_on else "exit",

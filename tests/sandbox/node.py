@@ -52,6 +52,7 @@ def move_machine_to(folder: Path, set_attribute=setattr):
     set_attribute(systemd, "FOLDER", folder)
     set_attribute(delivery, "FINISHING_UNIT", folder / "finish.service")
     set_attribute(delivery, "FINISHING_LINK", folder / "finish.link")
+    set_attribute(delivery, "LOADERS_UNIT", folder / "run/finish.service")
     set_attribute(nodeadm, "FOLDER", folder / "nodeadm.d")
     set_attribute(nodeadm, "VERDICT", folder / "nodeadm.unsuitable")
 

@@ -88,6 +88,11 @@ def _shared_scripts(cloud_folder: Path, instance: Path, payload: Sequence[Part])
     return found
 
 
+def drop_user_data(datasource: Any) -> None:
+    """stock/command.py replaces this, since the object is then of cloud-init's own class."""
+    datasource.drop_user_data()
+
+
 def _clean_pickle(path: Path) -> None:
     """Take the payload out of the pickle. With no pickle, hotplug removes the instance's link."""
     if path.exists():
@@ -98,7 +103,7 @@ def _without_user_data(path: Path) -> Any:
     """The pickled datasource, with only the image's configuration."""
     try:
         datasource = pickle.loads(path.read_bytes())
-        datasource.drop_user_data()
+        drop_user_data(datasource)
     except Exception as error:
         raise Failure(
             f"cannot clean {path}: {type(error).__name__}",

@@ -55,6 +55,8 @@ def _as_object(found: Inspection) -> dict[str, object]:
         "notes": [with_flags(note) for note in found.notes],
         "warnings": [with_flags(warning) for warning in found.warnings],
         "online": online,
+        "code": found.code and found.code._asdict(),
+        "settings": found.settings,
     }
 
 
@@ -62,9 +64,17 @@ def _explain(found: Inspection) -> None:
     print("Parts:")
     for part in found.parts:
         role = "the stub, which is never run" if part.is_stub else "public"
+        if part.is_loader:
+            role = "the loader, which fetches ec2secrets on an image that lacks it"
         print(f"  {part.where}: {part.content_type or 'no type'}, {part.size:,} bytes, {role}")
     if found.pointer:
         print("\nPayload:", *_rows(found.pointer), sep="\n")
+    if found.code:
+        print("\nThe loader's code, which the node only reads:", *_rows(found.code), sep="\n")
+    if found.settings:
+        print("\nSettings, unless the image has its own:")
+        for name, value in found.settings.items():
+            print(f"  {name}: {value}")
     if found.references:
         print("\nReferences, each a file in /run/ec2secrets/secrets:")
         for reference in found.references:

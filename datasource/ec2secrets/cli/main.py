@@ -72,6 +72,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--tag", action="append", default=[], metavar="KEY=VALUE", help="may be repeated")
     add("--public", action="append", default=[], metavar="FILE", help="a part for the stub itself")
     add("--base64", action="store_true", help="print the stub in base64, for a launch template")
+    add("--loader", action="store_true", help="add the loader, for an image without ec2secrets")
+
+    loader = command("loader", "make public user-data work on an image without ec2secrets")
+    add = loader.add_argument
+    add("files", nargs="*", metavar="FILE", help="a public part; - is standard input")
+    add("--part", action="store_true", help="print the loader alone, as a text/part-handler")
+    add("--region", help="default: that of your AWS configuration")
+    add("--base64", action="store_true", help="print it in base64, for a launch template")
+    for add in (publish.add_argument, loader.add_argument):
+        add("--set", action="append", default=[], metavar="NAME=VALUE", help="a node's setting")
 
     inspect = command("inspect", "explain user-data, and give the node's least IAM policy")
     inspect.add_argument("stub", metavar="STUB", help=_STUB_FORMS)
@@ -103,7 +113,7 @@ def _parser() -> argparse.ArgumentParser:
     for searcher in (delete, listing, sweep):
         searcher.add_argument("--store", choices=STORES, help="default: secretsmanager")
         searcher.add_argument("--region", help="default: that of your AWS configuration")
-    for caller in (publish, inspect, delete, listing, sweep):
+    for caller in (publish, loader, inspect, delete, listing, sweep):
         caller.add_argument("--profile", help="an AWS profile")
         caller.add_argument("--endpoint-url", metavar="URL", help="for this command's own calls")
     return parser
@@ -121,6 +131,7 @@ def _add_canary_options(canary: argparse.ArgumentParser) -> None:
     add("--prefix", help="how the chunks' names begin (default: ec2secrets/canary-<random>)")
     add("--kms-key", metavar="KEY", help="a KMS key's id, ARN or alias")
     add("--capa", action="store_true", help="use CAPA's prefix, and the shape of its stub")
+    add("--loader", action="store_true", help="add the loader, for an image without ec2secrets")
     add("--references", metavar="FILE", help="user-data whose references the node must fetch too")
     add("--timeout", default="10m", metavar="AGE", help="default: %(default)s")
     add("--dry-run", action="store_true", help="call nothing; show the plan and the policies")

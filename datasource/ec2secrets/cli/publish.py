@@ -18,7 +18,7 @@ from .terminal import complain, read_file, show_progress
 def run(arguments: Namespace) -> int:
     if [*arguments.files, *arguments.public].count("-") > 1:
         raise Failure("standard input is named twice", "Give - once", "bad-argument")
-    tags = _tags(arguments.tag)
+    tags = pairs(arguments.tag, "--tag must be KEY=VALUE")
     files = [read_file(path) for path in arguments.files]
     public = [read_file(path) for path in arguments.public]
     access = {"profile": arguments.profile, "endpoint_url": arguments.endpoint_url}
@@ -34,6 +34,9 @@ def run(arguments: Namespace) -> int:
             kms_key=arguments.kms_key,
             tags=tags,
             public=public,
+            # A program written for 0.1.0 may call this with neither of these.
+            loader=getattr(arguments, "loader", False),
+            settings=pairs(getattr(arguments, "set", []), "--set must be NAME=VALUE"),
             base64=arguments.base64,
             progress=progress,
             **access,
@@ -41,7 +44,7 @@ def run(arguments: Namespace) -> int:
         try:
             if interruptions:
                 raise KeyboardInterrupt
-            _print(published.user_data + "\n" if arguments.base64 else published.user_data)
+            print_whole(published.user_data + "\n" if arguments.base64 else published.user_data)
         except (Failure, KeyboardInterrupt):
             with leftovers_named():
                 delete(published.user_data, progress=progress, **access)
@@ -89,17 +92,17 @@ def leftovers_named() -> Iterator[None]:
             raise error.__cause__ from None
 
 
-def _tags(given: list[str]) -> dict[str, str]:
-    tags = {}
-    for tag in given:
-        key, equals, value = tag.partition("=")
+def pairs(given: list[str], rule: str) -> dict[str, str]:
+    found = {}
+    for pair in given:
+        key, equals, value = pair.partition("=")
         if not key or not equals:
-            raise Failure("--tag must be KEY=VALUE", "Correct it", "bad-argument")
-        tags[key] = value
-    return tags
+            raise Failure(rule, "Correct it", "bad-argument")
+        found[key] = value
+    return found
 
 
-def _print(stub: str) -> None:
+def print_whole(stub: str) -> None:
     try:
         with open(sys.stdout.fileno(), "wb", closefd=False) as output:
             output.write(stub.encode())

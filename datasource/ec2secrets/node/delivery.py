@@ -25,10 +25,11 @@ _CAPA_NOT_FOUND = "Replace the Machine. Its chunks are deleted once used, or onc
 # The unit that runs `ec2secrets finish` after the network stage, and the link that enables it.
 FINISHING_UNIT = Path("/etc/systemd/system/ec2secrets-finish.service")
 FINISHING_LINK = FINISHING_UNIT.parent / "cloud-init.target.wants" / FINISHING_UNIT.name
+LOADERS_UNIT = Path("/run/systemd/system", FINISHING_UNIT.name)  # the same, on a stock image
 
 
 def is_finishing_unit_enabled() -> bool:
-    return FINISHING_UNIT.is_file() and FINISHING_LINK.is_symlink()
+    return LOADERS_UNIT.is_file() or (FINISHING_UNIT.is_file() and FINISHING_LINK.is_symlink())
 
 
 def delete_if_ours(client: Client, state: State, number: int, name: str) -> bool:

@@ -12,4 +12,6 @@ from .online import Findings as Findings
 from .publication import Published as Published
 from .publication import delete as delete
 from .publication import publish as publish
+from .stock_images import WithLoader as WithLoader
+from .stock_images import loader as loader
 from .stores import StoreName as StoreName

@@ -13,7 +13,7 @@ from typing import Any, Callable, cast
 from ..errors import Failure
 from ..stubs.pointer import Pointer
 from ..stubs.references import Reference
-from . import canary_instance, canary_payload, canary_policy, descriptions, payload, policy
+from . import archive, canary_instance, canary_payload, canary_policy, descriptions, payload, policy
 from .account import Account, CallFailed, Service, is_missing, no_progress, require_text
 from .canary_console import Console
 from .canary_instance import TAG, Instance, Launch
@@ -56,6 +56,7 @@ def canary(
     prefix: str | None = None,
     kms_key: str | None = None,
     capa: bool = False,
+    loader: bool = False,
     references: Text | File | None = None,
     timeout: float = 600,
     dry_run: bool = False,
@@ -73,12 +74,16 @@ def canary(
         image, instance_profile, subnet, security_groups, instance_type, launch_template
     )
     _check(launch, timeout)
+    if capa and loader:
+        raise Failure(
+            "CAPA's stub cannot have the loader", "Give `capa` or `loader`", "bad-argument"
+        )
     wanted = [] if references is None else _references_in(references)
     account = Account(store_named(store), region, profile, None, session)
     ec2 = Service("ec2", _EC2_CALLS_PER_SECOND, account.region, profile, None, session)
     access = {"profile": profile, "session": session}
     run = _Run(account, ec2, access, wanted, timeout, progress or (lambda message: None))
-    plan = run.plan(launch, prefix, kms_key, capa)
+    plan = run.plan(launch, prefix, kms_key, capa, loader)
     if dry_run:
         return plan
     try:
@@ -111,10 +116,11 @@ class _Run:
         self._console = Console(proof)
         self._instance = Instance(ec2, self._id)
         self._target: Pointer  # where the chunks will be
+        self._code: Pointer | None = None  # the loader's
         self._undeleted: list[str] = []
 
     def plan(
-        self, launch: Launch, prefix: str | None, kms_key: str | None, is_capa: bool
+        self, launch: Launch, prefix: str | None, kms_key: str | None, is_capa: bool, loader: bool
     ) -> CanaryReport:
         """Choose the chunks' names, and write the policies. This calls nothing."""
         store, region = self._account.store, self._account.region
@@ -123,6 +129,9 @@ class _Run:
         chunks = canary_payload.most_chunks(self._payload, store)
         self._target = checked_pointer(self._account, prefix, chunks, kms_key)
         any_run = self._target._replace(prefix=self._target.prefix.replace(self._id, "*"))
+        self._code = archive.pointer(region) if loader else None
+        caller_policy = canary_policy.for_caller(any_run, launch, self._code)
+        node_policy = policy.for_node(any_run, self._wanted, region, self._code)
         return CanaryReport(
             passed=False,
             region=region,
@@ -131,8 +140,8 @@ class _Run:
             image=launch.image,
             instance_type=launch.instance_type,
             references=tuple(reference.name for reference in self._wanted),
-            caller_policy=json.dumps(canary_policy.for_caller(any_run, launch), indent=2),
-            node_policy=json.dumps(policy.for_node(any_run, self._wanted, region), indent=2),
+            caller_policy=json.dumps(caller_policy, indent=2),
+            node_policy=json.dumps(node_policy, indent=2),
             notes=(
                 "Narrow iam:PassRole to the role in the instance profile.",
                 "A volume under a KMS key of your own also needs the caller to have that key.",
@@ -147,14 +156,16 @@ class _Run:
         self._progress(f"launching a {request['InstanceType']} from {request['ImageId']}")
         self._instance.launch(request, stub)
         seen = self._watch()
-        absent = seen["absent"] or []
+        notes = [f"{name} is absent, and counts as optional." for name in seen["absent"] or []]
+        if self._code:
+            notes.append(f"The loader's code stays in {self._code.prefix}, for your nodes.")
         return replace(
             plan,
             passed=True,
             prefix=self._target.prefix,
             image=request["ImageId"],
             instance_type=request["InstanceType"],
-            notes=tuple(f"{name} is absent, and counts as optional." for name in absent),
+            notes=tuple(notes),
             instance_id=self._instance.id,
             delivery_seconds=seen["seconds"],
             versions=seen["versions"],
@@ -187,6 +198,7 @@ class _Run:
             kms_key=self._target.kms_key,
             tags={TAG: self._id},
             public=canary_payload.timer(self._timeout),  # which an image without ec2secrets runs
+            loader=self._code is not None,
             **self._access,
         ).user_data
         self._undeleted = _chunk_names(pointer_in(File("the stub", stub.encode())))

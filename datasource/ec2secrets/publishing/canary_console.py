@@ -15,7 +15,7 @@ _WAITING = re.compile(r"ec2secrets: still waiting after .*? s: (.*)")
 _FINISHED = re.compile(r"Cloud-init v\. \S+ finished at")
 _MISSING = Failure(
     "the image has no ec2secrets, or it is not the selected datasource",
-    "Install it in the image, and run `ec2secrets enable`",
+    "Install it in the image and run `ec2secrets enable`, or give `loader`",
     "not-installed",
 )
 

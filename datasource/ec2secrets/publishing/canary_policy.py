@@ -18,13 +18,17 @@ _ENCRYPTING = {"secretsmanager": "kms:GenerateDataKey", "ssm": "kms:Encrypt"}
 _FROM_A_TEMPLATE = ("launch-template", "key-pair", "placement-group", "spot-instances-request")
 
 
-def for_caller(target: Pointer, launch: Launch) -> dict[str, Any]:
+def for_caller(target: Pointer, launch: Launch, code: Pointer | None = None) -> dict[str, Any]:
     """The caller reads and deletes the chunks as the node does, and also creates them."""
     document = policy.for_node(target)
     chunks, *key = document["Statement"]
     chunks["Action"] += _STORING[target.store]
     for statement in key:
         statement["Action"].append(_ENCRYPTING[target.store])
+    if code:
+        (storing_code,) = policy.for_node(None, code=code, region=code.region)["Statement"]
+        storing_code["Action"].append("secretsmanager:CreateSecret")
+        document["Statement"].append(storing_code)
     document["Statement"] += _instance(launch, target.region)
     return document
 

@@ -6,6 +6,7 @@ The values are held only in memory, and no message quotes one.
 from __future__ import annotations
 
 import functools
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ from ..errors import Failure
 from ..stubs import packing, references
 from ..stubs.pointer import Pointer
 from ..stubs.references import Reference
+from . import archive
 from .account import CallFailed, Service, is_missing, require_endpoint
 from .stores import STORES
 
@@ -49,8 +51,12 @@ class OnlineCheck:
         self._notes: list[str] = []
         self._faults: list[Failure] = []
 
-    def run(self, target: Pointer | None, wanted: Sequence[Reference]) -> Findings:
-        """Check everything, however much is wrong."""
+    def run(
+        self, target: Pointer | None, wanted: Sequence[Reference], code: Pointer | None
+    ) -> Findings:
+        """Check everything, however much is wrong. `code` is a loader's."""
+        if code:
+            self._check_code(code)
         if target:
             require_endpoint(target, self._endpoint_url)
             self._region = self._region or target.region
@@ -64,6 +70,15 @@ class OnlineCheck:
             except Failure as failure:
                 self._faults.append(failure)
         return Findings(tuple(self._sound), (*self._notes, _NOT_THE_ROLE), tuple(self._faults))
+
+    def _check_code(self, code: Pointer) -> None:
+        joined = self._read_chunks(code)
+        if joined is None:
+            return
+        if hashlib.sha256(joined).hexdigest() == code.sha256:
+            self._sound.append(f"the loader's code: {code.prefix} matches the loader's sha256")
+        else:
+            self._faults.append(archive.other_code_error(code))
 
     def _check_payload(self, target: Pointer) -> list[Reference]:
         """Return the payload's own references, which CAPA's stub does not show."""

@@ -18,10 +18,12 @@ from ..aws.stores import STORES
 from ..errors import Failure
 from ..settings import ENDPOINT_FORM, is_endpoint
 
+LOADER_MARK = b"\n# ec2secrets-loader"  # the second line of stock/loader.py in a stub
 OWN_LINE = re.compile(rb"^[ \t]*# ec2secrets-stub[ \t]+(\{.*)", re.MULTILINE)
 # A 0.1.0 node would ignore a reference. It refuses the second version, and says why.
 PLAIN_VERSION = 1
 VERSION_WITH_REFERENCES = 2
+VERSION_WITH_SETTINGS = 3  # likewise, for a 0.2.0 node
 
 CAPA_FILE = b"/etc/secret-userdata.txt"
 _CAPA_VARIABLES = {"region": "REGION", "prefix": "SECRET_PREFIX", "chunks": "CHUNKS"}
@@ -83,8 +85,8 @@ def from_own_line(text: bytes) -> Pointer:
     version = fields.get("version")
     if type(version) is not int:
         raise Failure("the stub's version must be a number", remedy, "bad-stub")
-    if version not in (PLAIN_VERSION, VERSION_WITH_REFERENCES):
-        cause = f"the stub's version is {version}, and this ec2secrets reads versions 1 and 2"
+    if not PLAIN_VERSION <= version <= VERSION_WITH_SETTINGS:
+        cause = f"the stub's version is {version}, and this ec2secrets reads versions 1 to 3"
         raise Failure(cause, "Build the image with a newer ec2secrets", "newer-format")
     names = ["store", "region", "prefix", "chunks", "sha256", "keep"]
     if fields.get("kms_key") is not None:

@@ -202,6 +202,11 @@ def _fields(words: Sequence[str]) -> dict[str, str]:
     return fields
 
 
+def texts(parts: Iterable[Part]) -> list[str]:
+    """Each distinct line that mentions us, which is where settings are too."""
+    return [line for _, _, line in _lines(parts)]
+
+
 def _lines(parts: Iterable[Part]) -> Iterator[tuple[Part, int, str]]:
     """Yield each distinct line that mentions us, with its part and its offset there."""
     seen = set()

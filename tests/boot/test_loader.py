@@ -1,0 +1,174 @@
+"""What only the loader does. tests/boot/ways.py runs the other tests through it as well."""
+
+import pytest
+
+from tests.boot.checks import assert_clean, assert_failed, assert_joined
+from tests.sandbox import commands, eks, released, samples
+from tests.sandbox.commands import publish
+from tests.sandbox.machine import PACKAGES
+from tests.sandbox.samples import BOOTED, CANARY, JOINED, multipart, script
+from tests.sandbox.stock import SAVED_CODE, store_code
+
+PUBLIC = f"#cloud-config\nbootcmd: [echo public >>{JOINED}]\n"
+GATE = "/run/systemd/system/nodeadm-run.service.d/ec2secrets.conf"
+
+
+def with_code_operations(aws):
+    return [call.operation for call in aws.code_calls if call.access_key.startswith("ASIA")]
+
+
+def semaphores(machine):
+    return sorted(path.name for path in machine.path("/var/lib/cloud/instance/sem").iterdir())
+
+
+def run_the_gate(machine):
+    command = machine.read(GATE).partition("ExecStartPre=")[2]
+    assert command
+    return machine.run(command, check=False).returncode
+
+
+def test_delivery_a_reboot_and_forget(launch, aws, release):
+    machine = launch(publish(aws, samples.kubeadm(), "--loader"), release, stock=True)
+    assert "No module named" in machine.run("python3 -c 'import botocore'", check=False).stdout
+    assert_joined(machine, machine.boot())
+    assert set(with_code_operations(aws)) == {"GetSecretValue"}
+
+    aws.calls.clear()
+    aws.code_calls.clear()
+    assert_joined(machine, machine.boot())
+    assert (aws.calls, aws.code_calls, machine.read(BOOTED)) == ([], [], "booted\n" * 2)
+    assert machine.strict_status().returncode == 0
+    assert machine.ec2secrets("finish").returncode == 0
+    assert "on a stock image, the commands are" in machine.ec2secrets("enable").stdout
+
+    assert (done := machine.ec2secrets("forget")).returncode == 0, done.stdout
+    for _ in ("after forget", "after a reboot"):
+        assert machine.holders_of(CANARY) == ["/etc/kubernetes/pki/ca.key"]
+        assert_joined(machine, machine.boot())
+    assert machine.read(BOOTED) == "booted\n" * 2
+
+
+def test_references_place_and_refresh(launch, aws):
+    user_data = b"#!/bin/sh\n# ec2secrets-file db secret=db\nec2secrets place db /run/app/db\n"
+    process = commands.start(aws, "loader", "-")
+    machine = launch(process.communicate(user_data)[0], stock=True)
+    aws.put_text("secretsmanager", "db", "first")
+    for _ in ("first boot", "reboot"):
+        assert_clean(machine.boot())
+        assert machine.read("/run/app/db") == "first"
+    aws.put_text("secretsmanager", "db", "second")
+    assert (done := machine.ec2secrets("refresh")).returncode == 0, done.stdout
+    assert machine.read("/run/app/db") == "second"
+
+
+def test_code_that_cannot_be_had_and_then_can(launch, aws, release, tmp_path):
+    (tmp_path / "public").write_text(PUBLIC)
+    options = ["--loader", "--set", "deadline_seconds=6", "--public", tmp_path / "public"]
+    machine = launch(publish(aws, script("joined"), *options), release, stock=True)
+    eks.install_units(machine)
+    aws.code_fault = lambda call: "AccessDeniedException"
+    boot = machine.boot()
+    words = ["ec2secrets-code/", "AccessDeniedException", "gave up after 6 s", "the role may read"]
+    assert_failed(machine, boot, "no-code", *words)
+    assert "still waiting after 5 s: cannot get ec2secrets-code/" in boot.said[0]
+    assert semaphores(machine) == []
+    assert run_the_gate(machine) != 0
+
+    aws.code_fault = lambda call: None
+    assert_joined(machine, machine.boot(), "public\njoined\n")
+    assert run_the_gate(machine) == 0
+
+
+def test_faults_in_the_fetch_of_the_code_that_clear(launch, aws):
+    machine = launch(publish(aws, script("joined"), "--loader"), stock=True)
+    faults = iter(["ThrottlingException", "reset", "garbage", "truncate"])
+    aws.code_fault = lambda call: next(faults, None)
+    assert_joined(machine, machine.boot(), "joined\n")
+    assert next(faults, None) is None
+
+
+def test_other_code_is_never_unpacked_from_the_store_or_the_disk(launch, aws):
+    machine = launch(publish(aws, script("joined"), "--loader"), stock=True)
+    name = next(name for name in aws.names(with_code=True) if name not in aws.names())
+    chunk = aws.take("secretsmanager", name)
+    aws.put("secretsmanager", name, chunk[:-1] + bytes([chunk[-1] ^ 1]))
+    assert_failed(machine, machine.boot(), "corrupt-code", "has the wrong sha256")
+    assert not machine.path("/run/ec2secrets-code").exists()
+
+    aws.take("secretsmanager", name)
+    aws.put("secretsmanager", name, chunk)
+    machine.write(SAVED_CODE, "other code")
+    assert_joined(machine, machine.boot(), "joined\n")
+    assert machine.path(SAVED_CODE).read_bytes().startswith(chunk)
+
+
+def test_a_cloud_init_that_has_changed(launch, aws):
+    machine = launch(publish(aws, script("joined"), "--loader"), stock=True)
+    change = "_old = Init.update\nInit.update = lambda self, *, new: _old(self)\n"
+    machine.run(f"printf '{change}' >>{PACKAGES}/cloudinit/stages.py")
+    machine.run(f"sed -i 's/init.update()/init.update(new=1)/' {PACKAGES}/cloudinit/cmd/main.py")
+    assert_failed(machine, machine.boot(), "unknown-cloud-init", "Init.update is not as")
+    assert aws.operations() == ["CreateSecret"]
+
+
+def test_parts_above_the_loader(launch, cloud, aws):
+    stub = publish(aws, script("joined"), "--loader")
+    machine = launch(multipart(("text/cloud-boothook", b"#!/bin/true\n"), stub), stock=True)
+    assert_failed(machine, machine.boot(), "misplaced-loader", "stands above the loader")
+
+    cloud.imds.user_data = multipart(("text/x-shellscript", script("above")[:10] + b"true"), stub)
+    assert_joined(machine, machine.boot(), "joined\n")
+
+
+def test_a_payloads_own_part_handler(launch, aws):
+    handler = f"""#part-handler
+def list_types():
+    return ["text/x-own"]
+def handle_part(data, kind, name, text):
+    if kind == "text/x-own":
+        open("{JOINED}", "a").write(text)
+""".encode()
+    payload = multipart(("text/part-handler", handler), ("text/x-own", b"handled\n"))
+    machine = launch(multipart(store_code(aws), samples.own(aws, payload)), stock=True)
+    for _ in ("first boot", "reboot"):
+        assert_joined(machine, machine.boot(), "handled\n")
+
+
+def test_an_image_with_the_datasource_fetches_no_code(launch, aws):
+    machine = launch(publish(aws, samples.kubeadm(), "--loader", "--set", "deadline_seconds=9"))
+    assert_joined(machine, machine.boot())
+    assert with_code_operations(aws) == []
+
+
+def test_references_on_an_image_with_the_datasource(launch, aws):
+    aws.put_text("ssm", "/a", "value")
+    config = f"#cloud-config\n# ec2secrets-file a parameter=/a\nruncmd: [echo ran >>{JOINED}]\n"
+    machine = launch(multipart(store_code(aws), ("text/cloud-config", config.encode())))
+    assert_clean(machine.boot())
+    assert (machine.read(JOINED), aws.code_calls) == ("ran\n", [])
+
+
+@pytest.mark.parametrize("version", released.VERSIONS)
+def test_an_image_with_an_earlier_release(launch, aws, version):
+    stub = publish(aws, samples.kubeadm(), "--loader")
+    machine = launch(stub, package=released.package(version))
+    assert_joined(machine, machine.boot())
+    assert with_code_operations(aws) == []
+
+
+def test_settings_at_launch_on_an_image_with_an_earlier_release(launch, cloud, aws):
+    stub = publish(aws, script("never"), "--loader", "--set", "deadline_seconds=9")
+    machine = launch(stub, package=released.package("0.2.0"))
+    assert_failed(machine, machine.boot(), None, "the stub's version is 3", "a newer ec2secrets")
+
+    process = commands.start(aws, "loader", "-", "--set", "deadline_seconds=9")
+    machine = launch(process.communicate(PUBLIC.encode())[0], package=released.package("0.2.0"))
+    assert_failed(machine, machine.boot(), "newer-format", "ignores settings")
+
+
+def test_a_setting_at_launch_and_the_images_own(launch, aws):
+    machine = launch(publish(aws, script("joined"), "--set", "deadline_seconds=1"))
+    aws.fault = lambda call: "AccessDeniedException"
+    assert "gave up after 1 s" in machine.boot().report["cause"]
+    machine.configure(deadline_seconds=2)
+    assert "gave up after 2 s" in machine.boot().report["cause"]
