@@ -24,7 +24,7 @@ output "stub" {
 
 output "part" {
   description = "The whole stub as one {content_type, content}, for a part of a cloudinit_config. Any public parts are nested in it, where nodeadm cannot see a NodeConfig."
-  value       = length(var.public_parts) == 0 ? local.boothook : local.multipart
+  value       = length(local.public_texts) == 0 ? local.boothook : local.multipart
 }
 
 output "parts" {
@@ -33,7 +33,7 @@ output "parts" {
 }
 
 output "iam_policy" {
-  description = "The least IAM policy for the node's role, as JSON. It covers the chunks and the references."
+  description = "The least IAM policy for the node's role, as JSON. It covers the chunks, the references and any loader's code."
   value       = jsonencode({ Version = "2012-10-17", Statement = local.statements })
 }
 

@@ -2,8 +2,8 @@
 locals {
   pointer = merge(
     {
-      # An older node would ignore a reference. It refuses the second version, and says why.
-      version = length(module.references.lines) > 0 ? 2 : 1
+      # An older node would ignore a reference or a setting. It refuses the later versions, and says why.
+      version = local.has_settings ? 3 : length(module.references.lines) > 0 ? 2 : 1
       store   = var.store
       region  = local.chunk_arn.region
       prefix  = local.prefix
@@ -13,14 +13,14 @@ locals {
     },
     { for key in compact([var.kms_key_arn]) : "kms_key" => key },
   )
+  scripts         = length(local.loaders) > 0 ? ["no-loader.sh"] : ["guard.sh", "missing.sh"]
   reference_lines = join("", formatlist("%s\n", module.references.lines))
   boothook = {
     content_type = "text/cloud-boothook"
     content = join("", [
       "#cloud-boothook\n#!/bin/sh\n# ec2secrets-stub ${jsonencode(local.pointer)}\n",
       local.reference_lines,
-      file("${path.module}/../boothook/guard.sh"),
-      file("${path.module}/../boothook/missing.sh"),
+      join("", [for name in local.scripts : file("${path.module}/../boothook/${name}")]),
     ])
   }
   public_parts = [for part in module.public.parts : { content_type = part.type, content = part.repaired }]

@@ -12,17 +12,24 @@ module "parts_of_content" {
 
 module "public" {
   source = "./modules/text"
-  texts  = [for n, text in var.public_parts : { where = "public_parts[${n}]", text = text }]
+  texts  = [for n, text in local.public_texts : { where = local.public_names[n], text = text }]
 }
 
 module "references" {
   source    = "./modules/references"
-  user_data = concat(var.public_parts, [var.content])
-  names     = concat([for n, _ in var.public_parts : "public_parts[${n}]"], ["content"])
+  user_data = concat(local.public_texts, [var.content])
+  names     = concat(local.public_names, ["content"])
   partition = local.chunk_arn.partition
 }
 
 locals {
+  loaders      = var.loader[*]
+  public_texts = concat(local.loaders, var.public_parts)
+  public_names = concat([for _ in local.loaders : "loader"], [for n, _ in var.public_parts : "public_parts[${n}]"])
+
+  set_line     = "(?m)^[ \\t]*#[ \\t]*ec2secrets-set[ \\t]+[\\w-]+="
+  has_settings = anytrue([for text in local.public_texts : length(regexall(local.set_line, text)) > 0])
+
   whole   = module.content.parts[0]
   content = local.whole.stored
 
@@ -46,13 +53,14 @@ locals {
   content_problems = nonsensitive(sensitive(join("\n", compact(concat(
     [local.whole.problem],
     [local.is_empty ? "content is empty, or only comments. Check what wrote it." : ""],
+    [length(regexall(local.set_line, local.content)) > 0 ? "content has an ec2secrets-set line, which a node would read too late. Move it to public_parts." : ""],
     [for part in local.mime_parts : part.problem if part.type != ""],
   )))))
 
   public_problems = nonsensitive(sensitive(join("\n", compact([
     for n, part in module.public.parts :
-    part.type == "multipart/mixed" ? "public_parts[${n}] is a MIME document. Give its parts one by one." :
-    part.type == "" && part.is_empty ? "public_parts[${n}] is empty." :
+    part.type == "multipart/mixed" ? "${local.public_names[n]} is a MIME document. Give its parts one by one." :
+    part.type == "" && part.is_empty ? "${local.public_names[n]} is empty." :
     part.problem
   ]))))
 }

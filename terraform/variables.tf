@@ -12,6 +12,17 @@ variable "public_parts" {
   nullable    = false
 }
 
+variable "loader" {
+  description = "For an image without ec2secrets: what `ec2secrets loader --part` printed."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.loader == null || can(regex("^\uFEFF?\\s*#part-handler\\r?\\n# ec2secrets-loader", var.loader))
+    error_message = "loader must be the text that `ec2secrets loader --part` prints."
+  }
+}
+
 variable "chunks" {
   description = "How many secrets or parameters to cut the content into. If it is too few, the error gives the number needed."
   type        = number

@@ -1,4 +1,4 @@
-"""make demo: a CAPA stub without ec2secrets and with it, a rotation, and the canary."""
+"""make demo: a CAPA stub without ec2secrets and with it, a stock image, a rotation, a canary."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from tests.sandbox import commands, samples, systemctl
 from tests.sandbox.cloud import Cloud
 from tests.sandbox.ec2 import IMAGE, Ec2, boot_as_guest
 from tests.sandbox.machine import Machine
+from tests.sandbox.stock import StockMachine
 
 PLACED = "/run/app/db-password"
 READ = f"runuser -u www-data cat {PLACED}"
@@ -23,9 +24,9 @@ def show(title, *lines):
     print(textwrap.indent("\n".join(lines).strip("\n") or "(nothing)", "    "), flush=True)
 
 
-def boot(cloud, title, **options):
+def boot(cloud, title, kind=Machine, **options):
     print(f"\n{'=' * 80}\nBooting Debian trixie's cloud-init, {title} ...", flush=True)
-    machine = Machine(cloud, **options)
+    machine = kind(cloud, **options)
     try:
         result = machine.boot()
         stages = re.findall(r"running '([\w:-]+)'", result.output)
@@ -37,7 +38,7 @@ def boot(cloud, title, **options):
         errors = json.loads(machine.read("/var/lib/cloud/data/status.json"))["v1"]["init"]["errors"]
         show("cloud-init status", f"status: {result.status}", *errors)
         if result.report:
-            show("ec2secrets status", machine.run("python3 -m ec2secrets status").stdout)
+            show("ec2secrets status", machine.ec2secrets("status").stdout)
         show("Secrets afterwards", *cloud.aws.names())
         return result.status, joined.count("\n"), len(stages), len(cloud.aws.names())
     finally:
@@ -96,10 +97,12 @@ def main():
     show("Secrets before: a kubeadm payload, gzipped and cut as CAPA does", *cloud.aws.names())
     stock = boot(cloud, "stock", install=False)
     ours = boot(cloud, "with ec2secrets")
+    cloud.imds.user_data = commands.publish(cloud.aws, samples.kubeadm(), "--loader")
+    loader = boot(cloud, "with neither ec2secrets nor botocore, by the loader", StockMachine)
     print(f"\n{'=' * 80}\n{'':12}status  joins  stages  secrets left")
-    for name, row in (("stock", stock), ("ec2secrets", ours)):
+    for name, row in (("stock", stock), ("ec2secrets", ours), ("loader", loader)):
         print("{:12}{:8}{:<7}{:<8}{}".format(name, *row))
-    if ours != ("done", 1, 4, 0):
+    if {ours, loader} != {("done", 1, 4, 0)}:
         raise SystemExit("The payload was not delivered.")
     if rotation(cloud) != ("first", "second", "try-reload-or-restart -- app.service\n"):
         raise SystemExit("The service did not get each value of the secret, with one reload.")

@@ -7,7 +7,7 @@ import math
 import statistics
 
 from tests.bench import plot
-from tests.bench.arms import Arms, Chunks, ParameterPath, References
+from tests.bench.arms import Arms, Chunks, ChunksWithTheLoader, ParameterPath, References
 from tests.sandbox import REPOSITORY, samples
 
 # Each case, how many times faster than the loop it must be, and its share of the pairs. All have
@@ -16,6 +16,7 @@ CASES = {
     "2 chunks": (Chunks(samples.kubeadm(10_000)), 15, 12),
     "20 chunks": (Chunks(samples.kubeadm(136_000)), 100, 1),
     "10 references": (References(10), 40, 2),
+    "2 chunks, loader": (ChunksWithTheLoader(samples.kubeadm(10_000)), 10, 1),
 }
 
 

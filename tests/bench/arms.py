@@ -13,6 +13,7 @@ from tests.sandbox import samples
 from tests.sandbox.backends import Memory
 from tests.sandbox.cloud import Cloud
 from tests.sandbox.machine import PACKAGES, Machine
+from tests.sandbox.stock import StockMachine, with_loader
 
 LATENCY = 0.02
 _STAGES = """
@@ -48,6 +49,13 @@ class Chunks:
     def store(self, aws):
         """Returns our user-data. Stock Ec2's is `plain`."""
         return samples.capa(aws, stream=self._stream, size=self._size)
+
+
+class ChunksWithTheLoader(Chunks):
+    """The same payload in two chunks, for a stock image."""
+
+    def store(self, aws):
+        return with_loader(aws, samples.own(aws, self.plain))
 
 
 class References:
@@ -93,8 +101,9 @@ class Arms:
         self.aws = self.cloud.aws
         self.aws.latency = LATENCY
         self.stock, self.ours = (Machine(self.cloud, install=x) for x in (False, True))
+        self.bare = StockMachine(self.cloud)
         self.tools = Machine(self.cloud, "bench", install=False)  # trixie, with the AWS CLI
-        for machine in (self.stock, self.ours):
+        for machine in (self.stock, self.ours, self.bare):
             # Making users and host keys costs both sides the same, and is most of the noise.
             machine.write("/etc/cloud/cloud.cfg.d/20_bench.cfg", "cloud_init_modules: [bootcmd]\n")
             shutil.copy(self.tools.root / "usr/bin/time", machine.path("/etc/time"))
@@ -104,7 +113,7 @@ class Arms:
             self.stock.write(f"/root/{name}", Path(__file__).with_name(name).read_text())
 
     def close(self):
-        for thing in (self.stock, self.ours, self.tools, self.cloud):
+        for thing in (self.stock, self.ours, self.bare, self.tools, self.cloud):
             thing.close()
 
     @contextlib.contextmanager
@@ -129,9 +138,10 @@ class Arms:
     def added(self, case, ours_first) -> Cost:
         """One pair of boots, and by how much ours cost more than stock Ec2."""
         stock = None if ours_first else self.stages(self.stock, case.plain)
+        machine = self.bare if isinstance(case, ChunksWithTheLoader) else self.ours
         with self.stored(case) as user_data:
-            ours = self.stages(self.ours, user_data)
-        assert '"delivered"' in self.ours.read("/run/ec2secrets/status.json")
+            ours = self.stages(machine, user_data)
+        assert '"delivered"' in machine.read("/run/ec2secrets/status.json")
         stock = stock or self.stages(self.stock, case.plain)
         return Cost(ours.seconds - stock.seconds, ours.megabytes - stock.megabytes)
 

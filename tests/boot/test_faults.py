@@ -68,7 +68,7 @@ def test_deletion_denied_then_allowed(launch, aws, stub):
     aws.fault = lambda call: None
     aws.calls.clear()
     assert_joined(machine, machine.boot())
-    assert aws.operations() == ["DeleteSecret"] * 3
+    assert sorted(aws.operations()) == ["DeleteSecret"] * 3 + ["GetSecretValue"] * 3
 
 
 @with_the_loader_too

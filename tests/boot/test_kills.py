@@ -43,15 +43,17 @@ def test_at_each_call(launch, aws, stub, number, moment):
         ("-e inject=fsync:signal=KILL:when=1", 2, False),
         ("-e inject=fsync:signal=KILL:when=2", 2, True),
         # cloud-init has written its own copy, and is about to make it private.
-        ("-P {instance}/user-data.txt -e inject=close:signal=KILL:when=2", 0, True),
+        ("-P {instance}/user-data.txt -e inject=close:signal=KILL:when={close}", 0, True),
     ],
     ids=["before-the-rename", "after-the-rename", "during-the-handover"],
 )
 @with_the_loader_too
-def test_around_the_save(launch, aws, stub, select, chunks_left, saved):
+def test_around_the_save(launch, aws, stub, way, select, chunks_left, saved):
     machine = launch(stub(TWO_CHUNKS))
     instance = f"/var/lib/cloud/instances/{machine.cloud.imds.instance_id}"
-    boot = machine.boot(wrapper=f"strace -o /dev/null {select.format(instance=instance)}")
+    close = 2 if way == "datasource" else 3  # with the loader, it has written the stub there first
+    select = select.format(instance=instance, close=close)
+    boot = machine.boot(wrapper=f"strace -o /dev/null {select}")
     assert (boot.status, len(aws.names())) == ("killed", chunks_left)
     assert bool(list(machine.path(STATE).glob("*.payload"))) == saved
     assert (samples.CANARY in machine.read(f"{instance}/user-data.txt")) == (chunks_left == 0)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.boot.checks import assert_clean, assert_failed, assert_joined
-from tests.sandbox import commands, eks, released, samples
+from tests.sandbox import commands, eks, node, released, samples
 from tests.sandbox.commands import publish
 from tests.sandbox.machine import PACKAGES
 from tests.sandbox.samples import BOOTED, CANARY, JOINED, multipart, script
@@ -172,3 +172,10 @@ def test_a_setting_at_launch_and_the_images_own(launch, aws):
     assert "gave up after 1 s" in machine.boot().report["cause"]
     machine.configure(deadline_seconds=2)
     assert "gave up after 2 s" in machine.boot().report["cause"]
+
+
+def test_a_tool_that_drops_the_loader(launch, aws):
+    _, boothook = node.received(publish(aws, script("never"), "--loader"))
+    machine = launch(multipart((boothook.kind, boothook.body)), stock=True)
+    (line,) = machine.boot().said
+    assert "FAILED: the loader did not run" in line

@@ -23,6 +23,10 @@ def test_whole_boots_under_random_faults(seed):
     trials.in_a_boot(seed)  # which asserts that nothing is lost or leaked, and the node joins once
 
 
+def test_a_boot_through_the_loader_under_random_faults():
+    trials.through_the_loader(2)
+
+
 def test_the_soak_fails_if_delete_comes_before_save():
     with pytest.raises(AssertionError, match="the payload is lost"):
         list(map(trials.in_a_process, range(100), [True] * 100))

@@ -61,7 +61,7 @@ def _recorded(aws, start_of_access_key):
     secrets = aws.admin("secretsmanager", "ListSecrets", MaxResults=2000)["SecretList"]
     whole_arns = {secret["ARN"][: -len(_SUFFIX)]: secret["ARN"] for secret in secrets}
     requests = []
-    for call in aws.calls:
+    for call in [*aws.code_calls, *aws.calls]:
         if call.access_key.startswith(start_of_access_key):
             service = "secretsmanager" if "Secret" in call.operation else "ssm"
             name = whole_arns.get(call.name, call.name)

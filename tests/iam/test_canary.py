@@ -84,3 +84,15 @@ def test_the_nodes_policy(aws, ec2):
         [request(reading, chunk), request(deleting, chunk), request(reading, "prod/db")],
         denied=[request(reading, "ec2secrets/0123-0"), request(deleting, "prod/db")],
     )
+
+
+def test_both_policies_cover_the_loaders_code(aws, ec2):
+    plan = canary(dry_run=True, loader=True)
+    ec2.boot = console_of(FINISHED)
+    failure_of(loader=True)
+    storing = [asked for asked in operator_requests(aws) if "-code/" in asked.resource]
+    reading = [asked._replace(action="secretsmanager:GetSecretValue") for asked in storing]
+    deleting = [asked._replace(action="secretsmanager:DeleteSecret") for asked in storing]
+    assert storing
+    assert_decides(plan.caller_policy, storing + reading, deleting)
+    assert_decides(plan.node_policy, reading, storing + deleting)

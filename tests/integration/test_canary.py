@@ -307,6 +307,22 @@ def test_it_names_all_that_it_could_not_remove(aws, ec2):
     assert (failure.code, [name in failure.cause for name in names]) == ("left-behind", [True] * 3)
 
 
+def test_a_denial_for_an_instance_that_ec2_does_not_know_yet(ec2):
+    ec2.fault = faults("GetConsoleOutput", "UnauthorizedOperation")
+    assert canary().passed
+
+    def cancel(message):
+        if "waiting for the console" in message:
+            raise KeyboardInterrupt
+
+    denials = {"GetConsoleOutput": 1, "TerminateInstances": 2}
+    each = [faults(name, *["UnauthorizedOperation"] * count) for name, count in denials.items()]
+    ec2.fault = lambda *call: each[0](*call) or each[1](*call)
+    with pytest.raises(KeyboardInterrupt):
+        canary(progress=cancel)
+    assert ec2.states() == ["terminated"] * 2
+
+
 def test_an_instance_that_is_left_fails_a_canary_that_passed(ec2):
     ec2.fault = faults("TerminateInstances", "UnauthorizedOperation")
     assert failure_of().code == "left-behind"

@@ -152,7 +152,17 @@ def test_it_refuses_before_cloud_init_has_ended(node, aws, cli):
 def test_it_refuses_while_a_stage_is_run_again(node, cli):
     booted(node)
     stage.CLOUD_INIT_STATUS.write_text(json.dumps({"v1": {"stage": "modules-final"}}))
+    (last_boot.PROCESSES / "7").mkdir(parents=True)
+    (last_boot.PROCESSES / "7/cmdline").write_bytes(b"python3\0/usr/bin/cloud-init\0modules\0")
     assert_refused(node, cli, "cloud-init is still running")
+
+
+def test_finish_does_not_wait_for_a_last_stage_that_was_killed(node, cli, console, systemctl):
+    booted(node, forget_after_boot=True)
+    stage.CLOUD_INIT_STATUS.write_text(json.dumps({"v1": {"stage": "modules-final"}}))
+    stage.CLOUD_INIT_STATUS.with_name("result.json").unlink()
+    assert cli("finish", "--wait")[0] == 0
+    assert ("cloud-init had an error" in console.read_text(), bool(holders(node))) == (True, True)
 
 
 def test_it_refuses_while_a_hotplug_event_is_handled(node, cli):
@@ -257,10 +267,12 @@ def test_what_later_boots_need_is_synced_before_the_payload_goes(node, cli, monk
         (b"#cloud-config\nusers: []", ["users_groups", "once-per-instance"], False),
         (b"#cloud-config\nusers: []", ["scripts-user", "always"], False),
         (SECRET, ["users_groups", "always"], False),
+        (b"#cloud-config\nusers: []", ["disk_setup", "always"], False),
+        (b"#cloud-config\nfs_setup: []", ["disk_setup", "always"], True),
     ],
 )
 def test_which_listed_modules_stop(node, cli, payload, entry, stops):
     user_data = booted(node, payload)
     (node.folder / "cloud-config.txt").write_text(json.dumps({"cloud_init_modules": [entry, "a"]}))
-    assert (b"the module users_groups" in cli("forget")[1]) == stops
+    assert (b"which is listed as `always`" in cli("forget")[1]) == stops
     assert (b"cloud_init_modules:\n- a\n" in node.boot(user_data)) == stops

@@ -14,6 +14,7 @@ from tests.sandbox import leaks
 from tests.sandbox.samples import VALUE
 from tests.unit.test_reference_lines import script
 
+FILTERS = ("string", "tojson", "fromjson", "b64encode", "b64decode", "quote")
 USER_DATA = script(
     "key secret=key", "extra secret=extra optional=true", "once parameter=/once boot=first"
 )
@@ -207,3 +208,37 @@ def test_remove(booted, cli):
     assert cli("place", "--remove", "out")[0] == 0
     booted.boot(USER_DATA)
     assert (os.path.exists("out"), os.path.exists("stays")) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("use", "written"),
+    [
+        ('{{ secret("extra") | default("none") }}', "none"),
+        ('{% if secret("extra") is defined %}x{% endif %}.', "."),
+        *((f'{{{{ secret("extra") | {name} }}}}', None) for name in FILTERS),
+    ],
+)
+def test_a_template_must_allow_for_an_absent_reference(booted, cli, tmp_path, use, written):
+    (tmp_path / "template").write_text('{{ secret("key") }}' + use)
+    result = cli("place", "--template", "template", "file")
+    if written:
+        assert (result[0], (tmp_path / "file").read_text()) == (0, VALUE + written)
+    else:
+        assert_fails(result, "bad-template", "reference extra, which is optional and absent")
+
+
+def test_a_template_that_would_miss_rotations_is_refused(booted, cli, tmp_path):
+    (tmp_path / "template").write_text('{{ secret("key") }} {{ secret("once") }}')
+    assert_fails(cli("place", "--template", "template", "file"), "bad-template", "boot=first")
+
+
+def test_nothing_is_written_beneath_a_volume_that_is_not_mounted(
+    booted, cli, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as mounted:
+        mounted.setattr(os.path, "ismount", lambda path: str(path) == str(tmp_path / "data"))
+        assert cli("place", "key", "data/app/key")[0] == 0
+    (tmp_path / "data/app/key").unlink()
+    booted.boot(USER_DATA)
+    assert f"{tmp_path}/data is not mounted" in booted.report.warnings[0]
+    assert os.listdir(tmp_path / "data/app") == []

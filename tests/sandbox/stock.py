@@ -15,6 +15,9 @@ SAVED_CODE = "/var/lib/cloud/instance/ec2secrets-code.xz"
 
 
 class StockMachine(Machine):
+    # The loader may write in /run/systemd. cloud-init then looks for what its generator leaves.
+    prelude = "mkdir -p /run/cloud-init; touch /run/cloud-init/enabled"
+
     def __init__(self, cloud, release="trixie", *, trust=True, **settings):
         super().__init__(cloud, release, install=False, trust=trust)
         self.path(PACKAGES).mkdir(parents=True)
@@ -32,7 +35,7 @@ class StockMachine(Machine):
     def enable_finishing_unit(self):
         """The loader installs the unit where it finds systemd."""
         self.write("/usr/local/sbin/systemctl", "#!/bin/sh\n", 0o755)
-        self.prelude = "mkdir -p /run/systemd/system"
+        self.prelude += "; mkdir -p /run/systemd/system"
 
 
 def store_code(aws):

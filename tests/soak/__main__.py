@@ -28,8 +28,9 @@ def run(title, trial, seeds, at_once):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--processes", type=int, default=950)
+    parser.add_argument("--processes", type=int, default=900)
     parser.add_argument("--boots", type=int, default=50)
+    parser.add_argument("--loader-boots", type=int, default=50)
     parser.add_argument("--rotations", type=int, default=300)
     options = parser.parse_args()
     network.require_sealed()
@@ -52,7 +53,10 @@ def main():
 
     run("deliveries in a process", trials.in_a_process, seeds, 8)
     run("whole boots", trials.in_a_boot, range(seeds.stop, seeds.stop + options.boots), 2)
-    print(f"{len(seeds) + options.boots} deliveries: none lost, none leaked, all delivered.")
+    first = seeds.stop + options.boots
+    with_loader = range(first, first + options.loader_boots)
+    run("whole boots through the loader", trials.through_the_loader, with_loader, 2)
+    print(f"{with_loader.stop - options.seed} deliveries: none lost, none leaked, all delivered.")
 
     rotations = range(options.seed, options.seed + options.rotations)
     run("rotations", rotation.in_a_process, rotations, 4)

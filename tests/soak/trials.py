@@ -32,6 +32,7 @@ from tests.sandbox.cloud import Cloud
 from tests.sandbox.imds import Imds
 from tests.sandbox.machine import Machine
 from tests.sandbox.roots import RELEASES
+from tests.sandbox.stock import StockMachine, with_loader
 from tests.soak import killed
 
 FAULTS = (
@@ -60,6 +61,7 @@ class Trial:
     """Subclasses say how an attempt is made and a command is run, and where the state is."""
 
     kill_window: float  # seconds after the first request for credentials
+    writers = (samples.capa, samples.own)
 
     def __init__(self, seed, aws, imds):
         self.random, self.aws, self.imds = random.Random(seed), aws, imds
@@ -67,7 +69,7 @@ class Trial:
         filler = base64.b64encode(samples.noise(self.random.randrange(200, 30000), seed))
         self.payload = samples.script("joined") + b"# " + filler + b"\n"
         self.sources = self._add_references() if self.random.random() < 0.4 else []
-        write = self.random.choice([samples.capa, samples.own])
+        write = self.random.choice(self.writers)
         self.store = self.random.choice(STORES)
         imds.user_data = write(aws, self.payload, self.store)
         self.chunks = aws.names()
@@ -334,6 +336,21 @@ class BootTrial(Trial):
         return self.machine.holders_of(self.filler)
 
 
+class LoaderTrial(BootTrial):
+    """The same on a stock image. The fetch of the code meets the faults and the kills too."""
+
+    kill_window = 2.0
+    writers = (samples.own,)
+
+    def __init__(self, seed, cloud, machine):
+        super().__init__(seed, cloud, machine)
+        self.imds.user_data = with_loader(self.aws, self.imds.user_data)
+        self.aws.code_fault = lambda call: self.aws.fault(call)
+        script = machine.read("/root/killed.py").replace("cli.main import", "stock.command import")
+        find_the_code = "import sys; sys.path.append('/run/ec2secrets-code')\n"
+        machine.write("/root/killed.py", find_the_code + script)
+
+
 @contextlib.contextmanager
 def _labelled(kind, seed):
     try:
@@ -359,3 +376,12 @@ def in_a_boot(seed):
         contextlib.closing(Machine(cloud, RELEASES[seed % len(RELEASES)])) as machine,
     ):
         return BootTrial(seed, cloud, machine).run()
+
+
+def through_the_loader(seed):
+    with (
+        _labelled("loader", seed),
+        contextlib.closing(Cloud(Memory())) as cloud,
+        contextlib.closing(StockMachine(cloud, RELEASES[seed % len(RELEASES)])) as machine,
+    ):
+        return LoaderTrial(seed, cloud, machine).run()

@@ -78,6 +78,20 @@ def policies(iam):
         yield version["PolicyVersion"]["Document"]
 
 
+def with_the_imitation(recipe):
+    imitation = Path(__file__).with_name("node_group")
+    return re.sub(r'"terraform-aws-modules/.*\n *version.*', f'"{imitation}"', recipe)
+
+
+@pytest.mark.parametrize("title", ["Terraform", "terraform-aws-eks"])
+def test_a_stock_image(tofu, launch, aws, iam, tmp_path, title):
+    (folder := tmp_path / "project").mkdir()
+    recipe = recipes.for_a_stock_image(title, "hcl", folder, aws)
+    user_data = apply(tofu, aws, with_the_imitation(recipe))
+    machine = recipes.boot(launch, user_data, policies(iam), stock=True)
+    assert machine.read("/etc/api-key") == recipes.API_KEY
+
+
 def test_references_alone(tofu, launch, aws, iam):
     (recipe,) = recipes.blocks("Terraform", "hcl")
     machine = recipes.boot(launch, apply(tofu, aws, recipe), policies(iam))
@@ -95,9 +109,7 @@ def test_cloudinit_config(tofu, launch, aws, iam):
 
 def test_terraform_aws_eks(tofu, launch, aws, iam):
     (recipe,) = recipes.blocks("terraform-aws-eks", "hcl")
-    imitation = Path(__file__).with_name("node_group")
-    recipe = re.sub(r'"terraform-aws-modules/.*\n *version.*', f'"{imitation}"', recipe)
-    user_data = apply(tofu, aws, recipe)
+    user_data = apply(tofu, aws, with_the_imitation(recipe))
     kinds = [part.kind for part in received(user_data)]
     assert kinds == ["text/cloud-boothook", "application/node.eks.aws"]
     machine = recipes.boot(launch, user_data, policies(iam))

@@ -37,6 +37,22 @@ def test_an_arn_that_may_be_partial_is_allowed_both_ways(submodule):
     assert_least(submodule.output("iam_policy"), allowed, also_denied=denied)
 
 
+def test_the_policy_covers_a_loaders_code(submodule, aws):
+    made = ec2secrets.loader(asking("a secret=s"), endpoint_url=aws.url)
+    for user_data in (made.user_data, [made.part.replace("\n", "\r\n"), asking("a secret=s")]):
+        submodule.set(user_data=user_data, region="us-east-1")
+        assert "Warning" not in submodule.apply()
+        assert json.loads(submodule.output("iam_policy")) == json.loads(made.iam_policy)
+
+
+@pytest.mark.parametrize(
+    "use", ["ec2secrets place --owner app 'token' /a", 'echo {{ secret("token") | quote }}']
+)
+def test_each_use_makes_a_near_miss_fail(submodule, use):
+    submodule.set(user_data=f"#!/bin/sh\n# ec2secrets-file: token parameter=/t\n{use}\n")
+    assert "uses its file token" in " ".join(submodule.run("plan", status=1).split())
+
+
 def test_no_reference_gives_no_policy(submodule):
     submodule.set(user_data=SCRIPT)
     submodule.apply()

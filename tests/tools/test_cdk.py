@@ -21,10 +21,16 @@ def synthesize(app, folder):
     return json.loads((folder / "out/Nodes.template.json").read_bytes())
 
 
-def boot(launch, template):
-    return recipes.boot(
-        launch, cloudformation.user_data(template), cloudformation.policies(template)
-    )
+def boot(launch, template, **options):
+    user_data, policies = cloudformation.user_data(template), cloudformation.policies(template)
+    return recipes.boot(launch, user_data, policies, **options)
+
+
+def test_a_stock_image(launch, aws, tmp_path):
+    lines = recipes.for_a_stock_image("CDK", "python", tmp_path, aws)
+    above, below = APP.split("user_data = ec2")[0], APP[APP.index("image = ") :]
+    machine = boot(launch, synthesize(above + lines + below, tmp_path), stock=True)
+    assert machine.read("/etc/api-key") == recipes.API_KEY
 
 
 def test_a_stack_with_a_reference(launch, aws, tmp_path):

@@ -9,11 +9,24 @@ from tests.tools import cloudformation, recipes
 (TEMPLATE,) = recipes.blocks("CloudFormation", "yaml")
 
 
-def test_cfn_lint_finds_nothing(cloud, tmp_path):
-    (tmp_path / "template.yaml").write_text(TEMPLATE)
-    command = [Path(sys.executable).with_name("cfn-lint"), "template.yaml"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+def assert_cfn_lint_finds_nothing(path):
+    command = [Path(sys.executable).with_name("cfn-lint"), path]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
+
+
+def test_the_template_is_valid(cloud, tmp_path):
+    (tmp_path / "template.yaml").write_text(TEMPLATE)
+    assert_cfn_lint_finds_nothing(tmp_path / "template.yaml")
+
+
+def test_a_stock_image(launch, aws, tmp_path):
+    recipes.run_in(tmp_path, aws, recipes.for_a_stock_image("CloudFormation", "sh", tmp_path, aws))
+    assert_cfn_lint_finds_nothing(tmp_path / "stack.yaml")
+    template = cfn_yaml.loads((tmp_path / "stack.yaml").read_text())
+    user_data, policies = cloudformation.user_data(template), cloudformation.policies(template)
+    machine = recipes.boot(launch, user_data, policies, stock=True)
+    assert machine.read("/etc/api-key") == recipes.API_KEY
 
 
 def test_a_template_with_a_reference(launch, aws):

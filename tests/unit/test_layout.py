@@ -20,6 +20,7 @@ MAY_IMPORT = {
     "image": {"after", "node"} | BELOW_NODE,
     "after": {"node"} | BELOW_NODE,
     "publishing": BELOW_NODE,
+    "stock": {"DataSourceEc2Secrets", "cli", "after", "node"} | BELOW_NODE,
     "node": BELOW_NODE,
     "stubs": {"aws", "userdata"} | SHARED,
     "aws": {"userdata"} | SHARED,
@@ -57,8 +58,9 @@ def test_a_folder_imports_only_from_those_below_it(source):
     assert used - {own} - MAY_IMPORT[own] == set()
 
 
-def test_only_the_datasource_and_the_image_checks_import_cloud_init():
-    assert importers("cloudinit") == ["DataSourceEc2Secrets.py", "image/checks.py"]
+def test_who_imports_cloud_init():
+    expected = ["DataSourceEc2Secrets.py", "image/checks.py", "stock/handover.py"]
+    assert importers("cloudinit") == expected
 
 
 def test_only_the_commands_parse_arguments():

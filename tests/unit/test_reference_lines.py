@@ -1,8 +1,10 @@
 """Which lines are references, what they mean, and what is said of those that are not."""
 
+import base64
 import json
 
 import pytest
+import yaml
 
 import ec2secrets
 from ec2secrets.errors import Failure
@@ -195,6 +197,7 @@ def test_prose_is_at_most_a_warning_which_quotes_nothing():
         (shell("""echo '{{ secret("token") }}' | ec2secrets place --template - /a"""), "token,"),
         (f"## template: jinja\n#!/bin/sh\n{{% if a %}}\n{LINE}\n{{% endif %}}".encode(), "line 4"),
         (shell(LINE, "set -euxo pipefail", "A=$(cat /run/ec2secrets/secrets/token)"), "set -x"),
+        (shell(LINE, "set -o errexit -o xtrace", ". /run/ec2secrets/secrets/token"), "set -x"),
         (shell(LINE, "set -e -o xtrace", ". /run/ec2secrets/secrets/token"), "set -x"),
         (runcmd(LINE, "set -x", 'echo "$(</run/ec2secrets/secrets/token)"'), "set -x"),
         (f"#!/bin/sh -ex\n{LINE}\nread a </run/ec2secrets/secrets/token".encode(), "set -x"),
@@ -234,3 +237,61 @@ def test_the_policy_has_each_path_and_a_wildcard_for_the_instance():
         ],
     }
     assert "a node can read another's secret" in found.notes[-1]
+
+
+def in_a_file(text, **entry):
+    """A cloud-config that writes a script, as PyYAML writes it."""
+    files = [{"path": "/join.sh", "content": text, **entry}]
+    return b"#cloud-config\n" + yaml.safe_dump({"write_files": files}).encode()
+
+
+def refusal(user_data):
+    with pytest.raises(Failure) as raised:
+        ec2secrets.inspect(user_data)
+    return raised.value.code, raised.value.cause
+
+
+def test_a_line_that_yaml_has_folded_is_refused():
+    text = f"#!/bin/sh\n# ec2secrets-file db secret={ARN} key=password\ntrue\n"
+    code, cause = refusal(in_a_file(text))
+    assert (code, "goes on in the next line" in cause) == ("bad-reference", True)
+
+    block = f"#cloud-config\nruncmd:\n- |\n  {LINE}\n  key=$(cat /run/ec2secrets/secrets/token)\n"
+    assert ec2secrets.inspect(block).warnings == ()
+
+
+@pytest.mark.parametrize("offset", range(3))
+def test_a_reference_in_an_encoded_file_must_be_repeated(offset):
+    text = shell("#" * offset, LINE, "cat /run/ec2secrets/secrets/token")
+    user_data = in_a_file(base64.b64encode(text).decode(), encoding="b64")
+    code, cause = refusal(user_data)
+    assert (code, "uses its file token" in cause) == ("bad-reference", True)
+    assert ec2secrets.inspect(user_data + LINE.encode()).warnings == ()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        'ec2secrets place "token" /a',
+        "ec2secrets place --owner app --mode=0440 token /a",
+        "- [ec2secrets, place, token, /a]",
+        'key: {{ secret("token") | tojson }}',
+        """{{ (secret("a") ~ ":" ~ secret('token')) | b64encode }}""",
+    ],
+)
+def test_each_use_makes_a_near_miss_fail(use):
+    code, cause = refusal(shell("# ec2secrets-file: token parameter=/t", use))
+    assert (code, "uses its file token" in cause) == ("bad-reference", True)
+
+
+def test_a_template_inside_cloud_inits_jinja_needs_raw():
+    def user_data(template):
+        place = f"ec2secrets place --template - /a <<'END'\n{template}\nEND"
+        return b"## template: jinja\n" + shell(LINE, place)
+
+    assert refusal(user_data('a: "{{ secret("token") }}"'))[0] == "bad-template"
+    for escaped in (
+        '{% raw %}{{ secret("token") }}{% endraw %}',
+        """{{ '{{ secret("token") }}' }}""",
+    ):
+        assert ec2secrets.inspect(user_data(escaped)).warnings == ()

@@ -62,3 +62,31 @@ def test_section_that_is_not_a_mapping():
 def test_a_setting_under_the_wrong_title(title):
     with pytest.raises(Failure, match=f"use_fips_endpoint has no effect under datasource: {title}"):
         settings.parse({"datasource": {title: {"use_fips_endpoint": True}}})
+
+
+def test_lines_give_what_the_image_does_not():
+    lines = ["# ec2secrets-set deadline_seconds=9", "  #ec2secrets-set forget_after_boot=true\r"]
+    lines += [
+        "# ec2secrets-set https_proxy=http://proxy:3128",
+        "# ec2secrets-set is a kind of line",
+    ]
+    image = {"datasource": {"Ec2Secrets": {"deadline_seconds": 5, "https_proxy": None}}}
+    found = settings.parse(image, lines)
+    assert (found.deadline_seconds, found.forget_after_boot) == (5, True)
+    assert found.https_proxy == "http://proxy:3128"
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        (["https_proxy=http://me:hunter2@proxy:3128"], "have no password"),
+        (["endpoint_url=http://store"], "https://"),
+        (["deadline=3"], "one of deadline_seconds"),
+        (["deadline_seconds=soon"], "deadline_seconds must be"),
+        (["deadline_seconds=3", "deadline_seconds=4"], "one value"),
+    ],
+)
+def test_lines_that_are_refused(lines, words):
+    with pytest.raises(Failure, match=words) as raised:
+        settings.from_lines(f"# ec2secrets-set {line}" for line in lines)
+    assert (raised.value.code, "hunter2" in str(raised.value)) == ("bad-setting", False)

@@ -138,8 +138,8 @@ def test_own_bad_field_is_named(name, value):
 
 
 def test_unknown_version():
-    with pytest.raises(Failure, match="version is 3, and this ec2secrets reads versions 1 and 2"):
-        stub_in(own_stub(version=3))
+    with pytest.raises(Failure, match="version is 4, and this ec2secrets reads versions 1 to 3"):
+        stub_in(own_stub(version=4))
 
 
 def test_mangled_quotes():

@@ -5,6 +5,7 @@ The saved payload goes last. Until then a boot uses it as ever, so a kill costs 
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ class Outcome(NamedTuple):
     had_payload: bool
     had_included_values: bool
     stopping: list[str]  # what will no longer run on each boot
+    cached: list[Path]  # cloud-init's copies for #include-once, which later boots need
 
 
 def run(cloud_folder: Path) -> Outcome:
@@ -46,11 +48,14 @@ def run(cloud_folder: Path) -> Outcome:
             had_included_values |= bool(includes)
             if includes or instance in recorded:
                 copies.remove(cloud_folder, instance, parts + includes, instance == current)
+            if includes and not saved:  # so that the next boot writes the removed script again
+                (instance / "sem/config_runcmd").unlink(missing_ok=True)
 
         files.remove([*unfinished, *payloads])
         report.forgotten = bool(report.prefix)
         report.write()
-    return Outcome(bool(payloads), had_included_values, stopping)
+    cached = sorted(current.glob("data/urlcache/*"))
+    return Outcome(bool(payloads), had_included_values, stopping, cached)
 
 
 def _refuse_if_early() -> None:
@@ -79,9 +84,9 @@ def _prepare_later_boots(
         is_this_boots = path.parent == folder and later_boots.has_prefix(path, prefix)
         if is_this_boots and later_boots.DAMAGED not in parts:
             lists = copies.lists_in_force(instance) if later_boots.may_configure(parts) else {}
-            modules = module_lists.applying_defaults(lists)
+            modules = module_lists.applying_defaults(lists, partial(later_boots.may_set, parts))
             module_lists.record_as_run(instance, modules)
-            later_boots.save(path, parts, config, module_lists.without_those(lists))
+            later_boots.save(path, parts, config, module_lists.without(lists, modules))
             stopping += later_boots.per_boot_parts(parts, config)
             stopping += [f"the module {module}, which is listed as `always`" for module in modules]
     if not any(later_boots.has_prefix(path, prefix) for path in folder.glob(f"*{state.FORGOTTEN}")):

@@ -119,12 +119,17 @@ def lock(name: str) -> Iterator[None]:
 
 
 def is_cloud_init_running() -> bool:
-    has_ended = _result().exists() and not stage.cloud_init_status().get("stage")
-    return not has_ended or _is_handling_hotplug()
+    running_stage = stage.cloud_init_status().get("stage")
+    if running_stage == "modules-final":  # which it says for ever, if that stage is killed
+        return _has_process(b"cloud-init\0")
+    has_ended = _result().exists() and not running_stage
+    # The process that handles a hotplug event will write the pickle back.
+    return not has_ended or _has_process(b"\0devel\0hotplug-hook\0")
 
 
 def has_cloud_init_failed() -> bool:
-    return bool(json.loads(_result().read_bytes())["v1"]["errors"])
+    """Call this once it is not running. A killed stage leaves no result."""
+    return not _result().exists() or bool(json.loads(_result().read_bytes())["v1"]["errors"])
 
 
 def has_written_boot_finished(cloud_folder: Path) -> bool:
@@ -138,10 +143,9 @@ def _result() -> Path:
     return stage.CLOUD_INIT_STATUS.with_name("result.json")
 
 
-def _is_handling_hotplug() -> bool:
-    """Whether a hotplug event is being handled. That process will write the pickle back."""
+def _has_process(words: bytes) -> bool:
     for path in PROCESSES.glob("[0-9]*/cmdline"):
         with contextlib.suppress(OSError):
-            if b"\0devel\0hotplug-hook\0" in path.read_bytes():
+            if words in path.read_bytes():
                 return True
     return False

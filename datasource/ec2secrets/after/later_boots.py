@@ -113,7 +113,7 @@ def _header(path: Path) -> bytes:
 
 def _user_data(payload: Sequence[Part], config: dict[str, Any], lists: module_lists.Lists) -> bytes:
     """The payload's kept keys, its references and its NodeConfigs, and the changed lists."""
-    own = {key: value for key, value in config.items() if _may_set(payload, key)}
+    own = {key: value for key, value in config.items() if may_set(payload, key)}
     lines = "".join(f"{reference.line()}\n" for reference in references.find(payload))
     text = (as_text(own) or b"#cloud-config\n") + lines.encode()
     node_configs = [Part("", part.kind, part.body) for part in payload if part.kind == NODE_CONFIG]
@@ -123,7 +123,7 @@ def _user_data(payload: Sequence[Part], config: dict[str, Any], lists: module_li
     return compose.multipart(parts)
 
 
-def _may_set(payload: Sequence[Part], key: str) -> bool:
+def may_set(payload: Sequence[Part], key: str) -> bool:
     """Whether the payload may set a key. One that only public parts set stays theirs to change."""
     as_key = rf"""\b{key}["']?\s*:"""  # so not the end of `ds.meta_data.local_hostname`
     as_patched_path = rf'"/{key}\b'  # in #cloud-config-jsonp

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from .. import files
 
@@ -15,6 +15,11 @@ _SAFE = re.compile(
     "bootcmd|runcmd|scripts|write_files|hostname|etc_hosts|growpart|resizefs"
     "|disable_ec2_metadata|final_message"
 )
+# These are often run always, for instance storage. They stay if the payload has none of their keys.
+_KEYS = {
+    "disk_setup": ("disk_setup", "fs_setup", "device_aliases"),
+    "mounts": ("mounts", "swap", "mount_default_fields"),
+}
 Lists = dict[str, list[Any]]
 
 
@@ -24,22 +29,22 @@ def in_force(image_config: Mapping[str, Any], user_config: Mapping[str, Any]) ->
     return {name: merged[name] for name in NAMES if isinstance(merged.get(name), list)}
 
 
-def applying_defaults(lists: Lists) -> list[str]:
+def applying_defaults(lists: Lists, payload_may_set: Callable[[str], bool]) -> list[str]:
     """The modules that would apply the image's defaults on every boot, without the payload's keys.
 
     `[ssh, always]` would make new host keys, and `[users_groups, always]` the default user.
     """
-    entries = [entry for each in lists.values() for entry in each]
-    return [_parse(entry)[0] for entry in entries if _applies_defaults(entry)]
+    parsed = [_parse(entry) for entries in lists.values() for entry in entries]
+    always = [module for module, frequency in parsed if frequency == "always"]
+    unaffected = [module for module in _KEYS if not any(map(payload_may_set, _KEYS[module]))]
+    return [module for module in always if not _SAFE.search(module) and module not in unaffected]
 
 
-def without_those(lists: Lists) -> Lists:
-    """Each list that has such a module, without it."""
-    return {
-        name: [entry for entry in entries if not _applies_defaults(entry)]
-        for name, entries in lists.items()
-        if any(map(_applies_defaults, entries))
-    }
+def without(lists: Lists, modules: list[str]) -> Lists:
+    """Each list that runs one of the modules always, without that entry."""
+    unwanted = [(module, "always") for module in modules]
+    kept = {name: [each for each in lists[name] if _parse(each) not in unwanted] for name in lists}
+    return {name: entries for name, entries in kept.items() if entries != lists[name]}
 
 
 def record_as_run(instance: Path, modules: list[str]) -> None:
@@ -53,11 +58,6 @@ def writes_boot_finished(lists: Lists) -> bool:
     """Whether every boot that runs to its end writes the file `boot-finished`."""
     final = [_parse(entry) for entry in lists.get("cloud_final_modules", [])]
     return ("final_message", "") in final or ("final_message", "always") in final
-
-
-def _applies_defaults(entry: Any) -> bool:
-    module, frequency = _parse(entry)
-    return frequency == "always" and not _SAFE.search(module)
 
 
 def _parse(entry: Any) -> tuple[str, str]:

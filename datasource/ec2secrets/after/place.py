@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,7 +22,9 @@ def place(wanted: Placement) -> str | None:
     Returns the name of a reference that has no file, if the destination is left as it is for that.
     """
     _check_destination(Path(wanted.destination))
+    wanted = wanted._replace(mount=_mount_point(Path(wanted.destination)))
     with current_secrets.locked() as current:
+        _refuse_a_template_that_would_go_stale(current, wanted.template or "")
         instance = current.record.instance_folder
         others = _recorded_except(instance, wanted.destination)
         try:
@@ -32,7 +35,7 @@ def place(wanted: Placement) -> str | None:
                 if commit:
                     commit()
         except Absent as absent:
-            _refuse_a_missing_file(current, str(absent), wanted.destination)
+            _refuse_a_missing_file(current, str(absent), wanted)
             _record(instance, [*others, wanted])
             return str(absent)
         unit = wanted.reload if wanted.reload in systemd.planned_reloads() else None
@@ -71,10 +74,26 @@ def _check_destination(path: Path) -> None:
         raise Failure(cause, "Choose another folder, such as /run/my-service", "bad-placement")
 
 
-def _refuse_a_missing_file(current: current_secrets.Current, name: str, destination: str) -> None:
-    """Only optional=true lets a script go on with no file."""
+def _mount_point(destination: Path) -> str:
+    folders = (destination.parent.resolve() / destination.name).parents
+    return str(next(filter(os.path.ismount, folders)))
+
+
+def _refuse_a_template_that_would_go_stale(current: current_secrets.Current, text: str) -> None:
+    """Later boots cannot render it, so its other values would miss every rotation."""
+    names = re.findall(r"""secret\(\s*["']([\w.-]+)""", text)
+    if len({each.boot for each in current.references if each.name in names}) > 1:
+        cause = "the template has a reference with boot=first, and one that can change"
+        raise Failure(cause, "Put them in two files, or give both boot=first", "bad-template")
+
+
+def _refuse_a_missing_file(current: current_secrets.Current, name: str, wanted: Placement) -> None:
+    """A script may go on with no file only if that would have been one optional value."""
     (reference,) = [each for each in current.references if each.name == name]
-    if not reference.optional and not os.path.exists(destination):
+    if reference.optional and wanted.template:
+        cause = f"the template needs reference {name}, which is optional and absent"
+        raise Failure(cause, f'Write secret("{name}") | default("")', "bad-template")
+    if not reference.optional and not os.path.exists(wanted.destination):
         cause = f"reference {name} has boot=first, so this boot has not fetched it"
         raise Failure(cause, "Place it from a script, which runs on the first boot", "no-reference")
 

@@ -25,18 +25,18 @@ from .current_secrets import Current
 
 def run(every_seconds: int | None = None) -> list[str]:
     """Return what has changed: the names of references, and the destinations of placed files."""
-    units: list[str] = []
+    with current_secrets.locked() as current:
+        if every_seconds:
+            systemd.install_timer(every_seconds, current.record.instance_folder)
     try:
-        with current_secrets.locked() as current:
-            if every_seconds:
-                systemd.install_timer(every_seconds, current.record.instance_folder)
-            try:
-                changed = _complete_a_killed_run(current)
-                contents = _fetch(current)
-                changed += _apply(current, contents)
-            finally:
-                units = systemd.planned_reloads()
+        with current_secrets.locked():
+            changed = _complete_a_killed_run(current)
+        contents = _fetch(current)  # with no lock, so that `place` does not wait out an outage
+        with current_secrets.locked():
+            changed += _apply(current, contents)
     finally:  # an earlier run may have changed files, even if this one has failed
+        with current_secrets.locked():
+            units = systemd.planned_reloads()
         systemd.reload(units)
     _record_success(absent=[each.name for each in current.references if each.name not in contents])
     return list(dict.fromkeys(changed))

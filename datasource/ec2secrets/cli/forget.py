@@ -20,3 +20,5 @@ def forget_and_say(cloud_folder: Path) -> None:
         print("These ran on every boot, and will no longer run:", *outcome.stopping, sep="\n  ")
     if outcome.had_included_values:
         print("The copies of included secrets are removed. The next boot makes them again.")
+    if outcome.cached:
+        print("What an #include-once brought stays, in:", *outcome.cached, sep="\n  ")

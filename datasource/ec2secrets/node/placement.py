@@ -30,6 +30,7 @@ class Placement(NamedTuple):
     owner: str | None  # USER or USER:GROUP. None is root.
     mode: int
     reload: str | None  # a systemd unit
+    mount: str = "/"  # the mount point that the destination was below
 
 
 class Secrets(NamedTuple):
@@ -84,6 +85,10 @@ def staged(placement: Placement, secrets: Secrets) -> Iterator[Callable[[], None
     Yields None if the destination is already right.
     """
     content = _content(placement, secrets)
+    if not os.path.ismount(placement.mount):  # the file would land on the disk beneath it
+        cause = f"{placement.mount} is not mounted"
+        remedy = "Place it under /run or /etc, or run `ec2secrets refresh` once it is mounted"
+        raise Failure(cause, remedy, "bad-placement")
     user, group = _ids(placement.owner)
     path = Path(placement.destination)
     temporary = f".{path.name[:200]}.ec2secrets"
@@ -176,7 +181,7 @@ def _content(placement: Placement, secrets: Secrets) -> bytes:
             raise Absent(name)
         is_written = name == placement.name or name in str(placement.template)
         shown = name if is_written else "that the template computes"  # it may be a value
-        remedy = "Add its `# ec2secrets-file` line to the user-data"
+        remedy = "Add its `# ec2secrets-file` line to the user-data, or use `place --remove`"
         raise Failure(f"there is no reference {shown}", remedy, "no-reference")
 
     if placement.template is None:
@@ -192,15 +197,21 @@ def _rendered(template: str, value: Callable[[str], bytes]) -> bytes:
         undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
     environment.filters.update(
-        tojson=lambda data, indent=None: json.dumps(data, indent=indent, ensure_ascii=False),
-        fromjson=json.loads,
+        tojson=lambda data, indent=None: _json(data, indent),
+        fromjson=lambda text: json.loads(str(text)),
         b64encode=lambda text: base64.b64encode(_bytes(text)).decode(),
-        b64decode=lambda text: _text(base64.b64decode(text)),
+        b64decode=lambda text: _text(base64.b64decode(str(text))),
         quote=lambda text: shlex.quote(str(text)),
     )
+
+    def secret(name: str) -> str | jinja2.Undefined:
+        try:
+            return _text(value(name))
+        except Absent:  # the template may test for that, with `is defined` or `default`
+            return jinja2.StrictUndefined(hint=name, exc=Absent)  # type: ignore[arg-type]
+
     try:
-        compiled = environment.from_string(template)
-        return _bytes(compiled.render(secret=lambda name: _text(value(name))))
+        return _bytes(environment.from_string(template).render(secret=secret))
     except (Absent, Failure):
         raise
     except Exception as error:  # whose text could quote a value
@@ -210,6 +221,10 @@ def _rendered(template: str, value: Callable[[str], bytes]) -> bytes:
         cause = f"the template fails on line {line}: {type(error).__name__}"
         remedy = 'Write a value as {{ secret("NAME") }}. The template has no other variable'
         raise Failure(cause, remedy, "bad-template") from None
+
+
+def _json(data: object, indent: int | None) -> str:
+    return json.dumps(data, indent=indent, ensure_ascii=False, default=str)
 
 
 def _text(data: bytes) -> str:

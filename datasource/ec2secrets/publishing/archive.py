@@ -26,7 +26,7 @@ _MEMBERS = (
     *(f"cli/{name}.py" for name in _COMMANDS),
     "units/ec2secrets-finish.service",
 )
-_MAIN = b"from ec2secrets.stock import command\n\nraise SystemExit(command.main())\n"
+_MAIN = b"import sys\nfrom ec2secrets.stock.command import main\nsys.exit(main(sys.argv[1:]))\n"
 _READ_PAUSES = (0.5, 1, 2, 4)  # another publisher's new secret may not be readable at once
 
 

@@ -66,7 +66,10 @@ class Console:
             return failure.with_cause(f"{after} the node is still trying: {failure.cause}")
         if self._has_text:
             cause = f"{after} the console shows a boot, but no word from ec2secrets"
-            remedy = "Check that the image runs cloud-init, or raise `timeout`"
+            remedy = (
+                "Check that the image runs cloud-init, and that console=ttyS0 is the last console "
+                "on the kernel's command line. Or raise `timeout`"
+            )
             return Failure(cause, remedy, "canary-timeout")
         remedy = "Check that the image boots on this type, with console=ttyS0, or raise `timeout`"
         return Failure(f"{after} the console is still empty", remedy, "empty-console")

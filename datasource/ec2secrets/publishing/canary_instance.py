@@ -1,7 +1,8 @@
 """The canary's one instance: launch it, read its console, and terminate it.
 
 EC2's quirks:
-- A new instance may be unknown to every other call for some minutes.
+- A new instance may be unknown to every other call for some minutes. Under a policy that goes by
+  its tag, the answer is then UnauthorizedOperation.
 - RunInstances' parameters override a launch template's, so the template's user-data never runs.
 - A subnet or a security group must be given inside the network interface, if the template has one.
 - The console is timely only with `Latest`, which needs a Nitro type.
@@ -23,6 +24,7 @@ DEFAULT_TYPES = {"x86_64": "t3.small", "arm64": "t4g.small"}
 POLL_SECONDS = 3.0
 CLEAN_UP_POLLS = 40  # for which an instance that EC2 does not know yet is looked for
 
+_DOUBTED_DENIALS = 10  # so many are taken to mean that the instance is still unknown
 _NOT_YET = "InvalidInstanceID.NotFound|RequestLimitExceeded|.*Unavailable|InternalError|no-answer"
 _REMEDIES = {
     "UnauthorizedOperation": "Give your own credentials the policy that `dry_run` shows",
@@ -30,9 +32,13 @@ _REMEDIES = {
     "InvalidLaunchTemplate.*": "Check `launch_template`, and that it is in this region",
     "VPCIdNotSpecified|MissingInput|InvalidSubnet.*": "Give a `subnet` of this region",
     "InvalidGroup.*|InvalidParameter": "Give `security_groups` and a `subnet` of the same VPC",
+    "InsufficientFreeAddressesInSubnet": "Give a `subnet` with a free address",
+    "VcpuLimitExceeded|InstanceLimitExceeded": "Raise the account's quota of instances",
+    "OptInRequired": "Subscribe to the image in AWS Marketplace",
     "Unsupported.*|Insufficient.*": "Give a Nitro `instance_type` that the subnet's zone offers",
     "InvalidParameter.+": "Check that `instance_profile` exists, and that `instance_type` suits "
     "the image and any template",
+    "Invalid(?!ClientTokenId).*": "Read EC2's own message, in the call's event in CloudTrail",
 }
 
 
@@ -53,6 +59,7 @@ class Instance:
         self._ec2 = ec2
         self._run_id = run_id
         self._may_exist = False
+        self._doubted_denials = _DOUBTED_DENIALS
 
     def request_for(self, launch: Launch) -> dict[str, Any]:
         """Return RunInstances' parameters, apart from the user-data. This changes nothing."""
@@ -99,9 +106,10 @@ class Instance:
                 return state, ""
             reply = self._call("GetConsoleOutput", InstanceId=self.id, Latest=True)
         except CallFailed as failure:
-            if re.fullmatch(_NOT_YET, failure.code):
+            if self._may_clear(failure):
                 return "", ""
             raise
+        self._doubted_denials = 0  # EC2 knows its tag now
         return state, reply.get("Output") or ""
 
     def terminate(self) -> dict[str, Failure]:
@@ -117,11 +125,17 @@ class Instance:
             except CallFailed as failure:
                 why = failure
                 # With no answer, botocore has spent its own retries.
-                if not (failure.aws_code and re.fullmatch(_NOT_YET, failure.code)):
+                if not (failure.aws_code and self._may_clear(failure)):
                     break
             time.sleep(POLL_SECONDS)
         unsure = f"the instance with the tag {TAG}={self._run_id}, if it was launched"
         return {self.id or unsure: why}
+
+    def _may_clear(self, failure: CallFailed) -> bool:
+        if failure.code == "UnauthorizedOperation":
+            self._doubted_denials -= 1
+            return self._doubted_denials >= 0
+        return bool(re.fullmatch(_NOT_YET, failure.code))
 
     def _ids_by_tag(self) -> list[str]:
         found = self._describe(Filters=[{"Name": f"tag:{TAG}", "Values": [self._run_id]}])

@@ -121,7 +121,8 @@ class OnlineCheck:
         try:
             value = _read(reference, self._caller(service))
         except Failure as failure:
-            if failure.code != "not-found" and not is_missing(failure, STORES[reference.store]):
+            has_no_version = failure.code in ("not-found", "ParameterVersionNotFound")
+            if not has_no_version and not is_missing(failure, STORES[reference.store]):
                 raise _unreadable(reference, failure) from None
             if not reference.optional:
                 raise _missing_value(reference, service.region) from None

@@ -12,12 +12,11 @@ from . import policy
 
 _CONDITION = re.compile(r"\{%[-+]?\s*(if|endif)\b")
 _DECLARATION = re.compile(r"(?i)\s*#\s*ec2secrets-file\s")
-_TRACE = re.compile(r"(?:^#!\S+|^#!\S*env .*?|\bset)(?:\s+[-+]\w+)*?\s+([-+])(?:[a-z]*x|o xtrace)")
+_TRACE = re.compile(r"(?:^#!\S+|^#!\S*env .*?|\bset)(?:\s+[-+]?\w+)*?\s+([-+])(?:[a-z]*x|o xtrace)")
 # $(cat FILE), $(<FILE), backticks, `read x <FILE` and `. FILE` all bring a value into the shell.
 _INTO_THE_SHELL = re.compile(
     r"(?:\$\([^)]*|`[^`]*|\bread\b.*|(?:^|[\s;])(?:\.|source) +\W?)/run/ec2secrets/secrets/"
 )
-_IN_A_TEMPLATE = re.compile(r"""\{\{[^}]{0,200}?\bsecret\(["']([\w.-]+)["']\)""")
 
 
 def check(members: Sequence[Part], found: Sequence[Reference]) -> list[str]:
@@ -30,7 +29,6 @@ def check(members: Sequence[Part], found: Sequence[Reference]) -> list[str]:
         if b"secret" in part.body.lower():
             warnings += _under_a_condition(part)
             warnings += _read_while_tracing(part)
-            warnings += _undeclared_in_a_template(part, found)
     return list(dict.fromkeys(warnings))
 
 
@@ -76,13 +74,6 @@ def _read_while_tracing(part: Part) -> Iterator[str]:
                 "console. Put `set +x` before it"
             )
             return
-
-
-def _undeclared_in_a_template(part: Part, found: Sequence[Reference]) -> Iterator[str]:
-    declared = {reference.name for reference in found}
-    for place, line in _lines(part):
-        for name in set(_IN_A_TEMPLATE.findall(line)) - declared:
-            yield f"{place} uses the file {name}, which no reference declares"
 
 
 def _lines(part: Part) -> Iterator[tuple[str, str]]:

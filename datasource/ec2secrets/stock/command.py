@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from ..after import copies
@@ -12,13 +13,13 @@ from . import supplies
 COMMANDS = ("status", "place", "refresh", "finish", "forget")
 
 
-def main() -> int:
-    name = sys.argv[1] if sys.argv[1:] else "-"
+def main(argv: Sequence[str]) -> int:
+    name = argv[0] if argv else "-"
     if name not in COMMANDS and not name.startswith("-"):
         sys.exit(f"ec2secrets: on a stock image, the commands are {', '.join(COMMANDS)}")
     supplies.sign_without_botocore()
     copies.drop_user_data = _drop_user_data
-    return cli.main()
+    return cli.main(argv)
 
 
 def _drop_user_data(datasource: Any) -> None:

@@ -1,7 +1,7 @@
 """The loader: a cloud-init part handler that holds back, fetches, checks and hands over.
 
 publishing/loaders.py puts this text into a stub, without comments, docstrings and annotations.
-It has about 7,000 bytes there, and may import only the standard library.
+It has about 8,100 bytes there, and may import only the standard library.
 
 cloud-init swallows a handler's exceptions. So the first step makes the boot fail, and only a
 delivery undoes that. No message may quote a reply or an exception: either could hold a token.

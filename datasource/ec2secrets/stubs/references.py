@@ -18,14 +18,16 @@ from typing import Any, NamedTuple
 from .. import limits
 from ..aws.endpoints import REGION
 from ..errors import Failure, Transient
-from ..userdata.parts import Part
+from ..userdata import wrappings
+from ..userdata.parts import JINJA, SCRIPT, Part
 from . import finding
 
 _START = "# ec2secrets-file"
 _REMEDY = f"Write it as `{_START} NAME secret=ID` or `{_START} NAME parameter=ID`"
 
-# Any line that mentions us, however that is spelt. YAML ends lines at CR too.
-_MENTION = re.compile(rb"(?i)(?<![^\r\n])[^\r\n]*?ec2.?secret[^\r\n]*")
+# Any line that mentions us, however that is spelt, or that has a template's secret().
+# YAML ends lines at CR too.
+_MENTION = re.compile(rb"(?i)(?<![^\r\n])[^\r\n]*?(?:ec2.?secret|secret\()[^\r\n]*")
 # Cluster API writes each command as a quoted item of runcmd, with \n between its lines.
 _QUOTED_ITEM = re.compile(r"""[ \t]*- +["']""")
 # One of the first two words has an =, which sets a reference apart from prose.
@@ -34,7 +36,16 @@ _REFERENCE = re.compile(r"(?i)[ \t]*#[ \t]*ec2secrets-file([ \t]+(?:[^ \t]+[ \t]
 _ABOVE_COMMENT = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^'"\\])*?(?=[ \t]#)""")
 # Text that may have been meant as a reference, and a use of a file. Each gives the file's name.
 _LIKE_A_REFERENCE = re.compile(r"(?i)ec2.?secrets?[-_: ]files?[^\w.]+(?:name=)?([\w.-]+)")
-_USE = re.compile(r"(?:/run/ec2secrets/secrets/|\bec2secrets place )(\w[\w.-]*)")
+_PLACE = r"""\bec2secrets["', ]+place["', ]+(?:--(?:owner|mode|reload)[=, ]+\S+ +["']?)*"""
+_IN_A_TEMPLATE = r"""(?:\{\{|~)[ (-]*secret\(["']"""
+_USE = re.compile(rf"(?:/run/ec2secrets/secrets/|{_PLACE}|{_IN_A_TEMPLATE})(\w[\w.-]*)")
+# What YAML libraries make of a long line: its last fields stand indented on the next.
+_FOLDED = re.compile(rb"[^\r\n]*\r?\n +(?:key|stage|format|optional|boot)=[\w.-]+[ '\r\n]")
+# "ec2secrets-file" in base64, at each of the three offsets that it can have.
+_IN_BASE64 = (b"ZWMyc2VjcmV0cy1maWxl", b"VjMnNlY3JldHMtZmls", b"lYzJzZWNyZXRzLWZpbG")
+_BASE64 = re.compile(rb"[A-Za-z0-9+/]{32,}=*")
+# Text that Jinja passes on as it is.
+_RAW = re.compile(r"""(?s)\{%[-+]?\s*raw\b.*?(?:endraw|\Z)|\{\{ *["']\{\{[^\n]*""")
 
 # For each field that names a source: its store, what an ARN has before the name, and the name.
 # RDS and others put a ! in the secrets that they make. A parameter may end in :version or :label.
@@ -94,6 +105,8 @@ def find(parts: Iterable[Part]) -> list[Reference]:
             continue
         try:
             reference = parse(match[1])
+            if part.kind != SCRIPT and _FOLDED.match(part.body, offset):
+                raise _Malformed("goes on in the next line: have YAML write it as a | block")
             if found.setdefault(reference.name, reference) != reference:
                 raise _Malformed(f"gives the name {reference.name} to a second source")
         except _Malformed as problem:
@@ -106,15 +119,17 @@ def find(parts: Iterable[Part]) -> list[Reference]:
     return list(found.values())
 
 
-def check_near_misses(parts: Iterable[Part], found: Sequence[Reference]) -> list[str]:
+def check_near_misses(parts: Sequence[Part], found: Sequence[Reference]) -> list[str]:
     """Refuse a line that only looks like a reference, if the user-data uses its file.
 
     Either sign alone may be harmless, such as prose or a line that is commented out. Return a
     warning for the first of each.
     """
+    for part in parts:
+        _refuse_a_template_without_raw(part)
     unread: dict[str, tuple[Part, int]] = {}
     used: dict[str, tuple[Part, int]] = {}
-    for part, offset, line in _lines(parts):
+    for part, offset, line in [*_lines(parts), *_lines_in_base64(parts)]:
         for name in _LIKE_A_REFERENCE.findall(line):
             unread.setdefault(name, (part, offset))
         for name in () if line.lstrip().startswith("#") else _USE.findall(line):
@@ -126,11 +141,30 @@ def check_near_misses(parts: Iterable[Part], found: Sequence[Reference]) -> list
     fault = "looks like a reference, but is not read as one"
     if both := sorted(unread.keys() & used.keys()):
         cause = f"{_place(*unread[both[0]])} {fault}, and the user-data uses its file {both[0]}"
-        raise Failure(cause, f"{_REMEDY}, on a line of its own", "bad-reference")
+        raise Failure(cause, f"{_REMEDY}, on one line of its own, and not encoded", "bad-reference")
     warnings = [f"{_place(*unread[name])} {fault}" for name in list(unread)[:1]]
     for name in list(used)[:1]:
         warnings.append(f"{_place(*used[name])} uses the file {name}, which no reference declares")
     return warnings
+
+
+def _refuse_a_template_without_raw(part: Part) -> None:
+    """cloud-init would fail to render `place`'s template, and skip the part with only a warning."""
+    is_suspect = part.kind == JINJA and b"--template" in part.body
+    if is_suspect and re.search(_IN_A_TEMPLATE, _RAW.sub("", part.body.decode(errors="replace"))):
+        cause = f"{part.where} is Jinja for cloud-init, which does not know secret()"
+        remedy = "Put the template for `place` between {% raw %} and {% endraw %}"
+        raise Failure(cause, remedy, "bad-template")
+
+
+def _lines_in_base64(parts: Sequence[Part]) -> Iterator[tuple[Part, int, str]]:
+    """Yield the lines of each encoded file that has a reference, as in `write_files`."""
+    for part in parts:
+        has_one = any(word in part.body for word in _IN_BASE64)
+        for match in _BASE64.finditer(part.body) if has_one else ():
+            text = without_quoted_stubs(wrappings.from_base64(match[0]) or b"")
+            for line in _MENTION.findall(text):
+                yield part, match.start(), line.decode(errors="replace")
 
 
 def parse(text: str) -> Reference:

@@ -33,7 +33,7 @@ locals {
   # Each line that mentions us, however that is spelt. YAML ends lines at CR too.
   mentions = flatten([
     for n, text in local.own_texts : [
-      for written in distinct(regexall("(?im)^.*ec2.?secret.*", text)) : [
+      for written in distinct(regexall("(?im)^.*(?:ec2.?secret|secret\\().*", text)) : [
         for line in compact(split("\r", written)) : { text_number = n, written = written, line = line }
       ]
     ]
@@ -51,7 +51,7 @@ locals {
   ]
   lines = flatten([
     for n, item in local.mentions : [
-      for line in regexall("(?i)[^\\r\\n]*ec2.?secret[^\\r\\n]*", replace(local.unquoted[n], "/${local.quoted_stub}/", "")) :
+      for line in regexall("(?i)[^\\r\\n]*(?:ec2.?secret|secret\\()[^\\r\\n]*", replace(local.unquoted[n], "/${local.quoted_stub}/", "")) :
       merge(item, { line = line })
     ]
   ])

@@ -1,5 +1,5 @@
 output "iam_policy" {
-  description = "The least IAM policy that lets a node read the references, as JSON. It is null if there are none."
+  description = "The least IAM policy that lets a node read the references and any loader's code, as JSON. It is null if there are none."
   value       = length(local.statements) == 0 ? null : jsonencode({ Version = "2012-10-17", Statement = local.statements })
 }
 

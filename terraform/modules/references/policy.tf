@@ -1,4 +1,4 @@
-# The least that a node needs to read the references.
+# The least that a node needs to read the references, and any loader's code.
 locals {
   partitions = {
     "cn-"      = "aws-cn"
@@ -46,8 +46,9 @@ locals {
     "ssm:GetParameter"              = local.parameter_arns
     "ssm:GetParametersByPath"       = local.path_arns
   }
-  statements = [
+  reading_statements = [
     for action, arns in local.arns_by_action :
     { Effect = "Allow", Action = [action], Resource = distinct(arns) } if length(arns) > 0
   ]
+  statements = concat(local.reading_statements, local.code_statements)
 }

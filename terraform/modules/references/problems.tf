@@ -2,7 +2,9 @@
 locals {
   # Text that may have been meant as a reference, and a use of a file. Each gives the file's name.
   like_a_reference = "(?i)ec2.?secrets?[-_: ]files?[^\\w.]+(?:name=)?([\\w.-]+)"
-  use              = "(?:/run/ec2secrets/secrets/|\\bec2secrets place )(\\w[\\w.-]*)"
+  place            = "\\bec2secrets[\"', ]+place[\"', ]+(?:--(?:owner|mode|reload)[=, ]+\\S+ +[\"']?)*"
+  in_a_template    = "(?:\\{\\{|~)[ (-]*secret\\([\"']"
+  use              = "(?:/run/ec2secrets/secrets/|${local.place}|${local.in_a_template})(\\w[\\w.-]*)"
 
   declared = [for reference in local.references : reference.name]
   signs = jsondecode(nonsensitive(sensitive(jsonencode([

@@ -2,13 +2,13 @@
 variable "name" {}
 variable "subnet_ids" {}
 variable "cluster_name" {}
-variable "cluster_endpoint" {}
-variable "cluster_auth_base64" {}
+variable "cluster_endpoint" { default = null }
+variable "cluster_auth_base64" { default = null }
 variable "cluster_service_cidr" {}
-variable "ami_id" {}
+variable "ami_id" { default = null }
 variable "ami_type" {}
-variable "use_latest_ami_release_version" {}
-variable "enable_bootstrap_user_data" {}
+variable "use_latest_ami_release_version" { default = true }
+variable "enable_bootstrap_user_data" { default = false }
 variable "iam_role_additional_policies" { type = map(string) }
 variable "cloudinit_pre_nodeadm" {
   type = list(object({ content = string, content_type = optional(string) }))

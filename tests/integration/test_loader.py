@@ -1,0 +1,128 @@
+"""`loader`, `publish --loader`, and what the other commands make of the code."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import ec2secrets
+from ec2secrets.errors import Failure
+from tests.sandbox import node, samples
+from tests.sandbox.samples import multipart
+
+SCRIPT = "#!/bin/sh\n# ec2secrets-file a parameter=/a\ncat /run/ec2secrets/secrets/a\n"
+
+
+@pytest.fixture(autouse=True)
+def account(aws, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", aws.url)
+
+
+def code_names(aws):
+    return [name for name in aws.names(with_code=True) if name not in aws.names()]
+
+
+def refusal(function, *arguments, **options):
+    with pytest.raises(Failure) as raised:
+        function(*arguments, **options)
+    return raised.value
+
+
+def test_a_stub_with_the_loader_is_at_most_9000_bytes():
+    stub = ec2secrets.publish(samples.kubeadm(), loader=True, region="ap-southeast-2").user_data
+    assert len(stub) <= 9000
+
+
+def test_two_at_once_store_the_code_once_and_print_the_same(aws):
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(lambda _: ec2secrets.loader(SCRIPT), range(2))
+    assert first == second
+    code = ec2secrets.inspect(first.user_data).code
+    assert code_names(aws) == [code.chunk_name(number) for number in range(code.chunks)]
+    assert code.prefix == f"ec2secrets-code/{ec2secrets.__version__}/{code.sha256[:16]}"
+
+
+@pytest.mark.parametrize(
+    "saved", [SCRIPT, "\ufeff" + SCRIPT, SCRIPT.replace("\n", "\r\n"), "\n" + SCRIPT]
+)
+def test_the_command_takes_a_file_as_people_save_it(cli, tmp_path, saved):
+    (tmp_path / "user-data").write_bytes(saved.encode())
+    status, output, errors = cli("loader", "user-data")
+    loader, script = node.received(output)
+    assert (status, errors, script.body) == (0, "", SCRIPT.encode())
+    assert (loader.kind, loader.body) == ("text/part-handler", cli("loader", "--part")[1])
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["--part", "a"], ["--part", "--base64"], ["--part", "--set=a"]]
+)
+def test_bad_arguments(cli, aws, arguments):
+    status, output, errors = cli("loader", *arguments)
+    assert (status, output, "[bad-argument]" in errors, code_names(aws)) == (1, b"", True, [])
+
+
+def test_nothing_is_stored_for_user_data_that_is_refused(aws):
+    assert refusal(ec2secrets.loader, SCRIPT + "#" * 9000).code == "too-large"
+    proxy = {"https_proxy": "http://me:word@proxy:3128"}
+    assert refusal(ec2secrets.loader, SCRIPT, settings=proxy).code == "bad-setting"
+    late = SCRIPT + "# ec2secrets-set deadline_seconds=9\n"
+    assert "would read too late" in refusal(ec2secrets.publish, late, loader=True).cause
+    assert aws.names(with_code=True) == []
+
+
+def test_a_second_loader_is_refused():
+    assert (
+        "a loader already" in refusal(ec2secrets.loader, ec2secrets.loader(SCRIPT).user_data).cause
+    )
+
+
+def test_inspect_explains_it(cli, tmp_path):
+    options = {"loader": True, "settings": {"forget_after_boot": True}}
+    published = ec2secrets.publish(samples.script("x"), **options)
+    (tmp_path / "stub").write_text(published.user_data)
+    status, output, errors = cli("inspect", "stub")
+    assert (status, errors) == (0, "")
+    for words in ("the loader, which fetches", "ec2secrets-code/", "forget_after_boot: True"):
+        assert words in output.decode()
+    found = json.loads(cli("inspect", "--json", "stub")[1])
+    assert (found["settings"], found["code"]["keep"]) == ({"forget_after_boot": True}, True)
+    assert found["iam_policy"] == json.loads(published.iam_policy)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda stub: b"#!/bin/bash\n" + stub,
+        lambda stub: multipart(("text/cloud-boothook", b"#!/bin/true\n"), stub),
+    ],
+    ids=["under CDK's line", "below a boothook"],
+)
+def test_inspect_refuses_a_wrapping_in_which_it_cannot_work(wrap):
+    stub = ec2secrets.publish(samples.script("x"), loader=True).user_data.encode()
+    assert refusal(ec2secrets.inspect, wrap(stub)).code == "misplaced-loader"
+
+
+def test_code_that_has_changed_or_is_missing(aws):
+    user_data = ec2secrets.loader("#!/bin/true\n").user_data
+
+    def faults():
+        return [each.code for each in ec2secrets.inspect(user_data, online=True).online.faults]
+
+    assert faults() == []
+    name = code_names(aws)[0]
+    aws.take("secretsmanager", name)
+    assert faults() == ["not-found"]
+    aws.put("secretsmanager", name, b"other code")
+    assert faults() == ["corrupt-code"]
+    assert refusal(ec2secrets.publish, samples.script("x"), loader=True).code == "corrupt-code"
+    assert aws.names() == []
+
+
+def test_only_delete_by_prefix_takes_the_code(cli, aws):
+    stub = ec2secrets.publish(samples.script("x"), loader=True).user_data
+    prefix, stored = ec2secrets.inspect(stub).code.prefix, code_names(aws)
+    assert prefix in cli("list")[1].decode()
+    assert cli("sweep", "--older-than", "0s", "--capa", "--yes")[0] == 0
+    ec2secrets.delete(stub)
+    assert (aws.names(), code_names(aws)) == ([], stored)
+    assert (cli("delete", "--prefix", prefix)[0], code_names(aws)) == (0, [])
