@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .publishing.api import *  # noqa: F403
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 _FUNCTIONS = ["canary", "delete", "inspect", "loader", "publish"]
 _TYPES = ["Failure", "Inspection", "PartSummary", "Pointer", "Published", "Reference", "StoreName"]
 _TYPES += ["CanaryReport", "Findings", "WithLoader"]

@@ -9,6 +9,7 @@ trap 'rm -rf "$root"' EXIT
 chmod 755 "$root"
 
 "$here/../common/stage.sh" "$wheel" "$root" /usr/lib/python3/dist-packages dpkg
+"$here/../common/help.sh" "$root" /usr/lib/python3/dist-packages /usr/share/zsh/vendor-completions
 install -D -m 644 "$here/copyright" "$root/usr/share/doc/ec2secrets/copyright"
 install -D -m 644 "$here/lintian-overrides" "$root/usr/share/lintian/overrides/ec2secrets"
 

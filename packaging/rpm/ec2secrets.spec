@@ -38,6 +38,7 @@ Installing it does not select the datasource. Run "ec2secrets enable" for that.
 %install
 umask 022
 "%{_sourcedir}/stage.sh" "%{wheel}" "%{buildroot}" %{site} rpm
+"%{_sourcedir}/help.sh" "%{buildroot}" %{site} /usr/share/zsh/site-functions
 install -D -m 644 /usr/share/common-licenses/Apache-2.0 "%{buildroot}/usr/share/licenses/ec2secrets/LICENSE"
 find "%{buildroot}" -exec touch -d "@$SOURCE_DATE_EPOCH" {} +
 
@@ -62,6 +63,9 @@ find %{site}/ec2secrets -name __pycache__ -prune -exec rm -r {} +
 %files
 /usr/bin/ec2secrets
 /usr/share/ec2secrets
+/usr/share/bash-completion/completions/ec2secrets
+/usr/share/zsh/site-functions/_ec2secrets
+%doc /usr/share/man/man1/ec2secrets.1.gz
 %{site}/ec2secrets
 %{site}/ec2secrets-%{version}.dist-info
 %dir /usr/share/licenses/ec2secrets

@@ -24,6 +24,6 @@ def checkout(tmp_path):
 def dist(checkout, tmp_path):
     """What `make dist` builds, with the checkout gone."""
     settings = [f"BIN={sys.prefix}/bin", f"DIST={tmp_path}/dist"]
-    subprocess.run(["make", "-o", ".venv/checks", "dist", *settings], cwd=checkout, check=True)
+    subprocess.run(["make", "-o", ".venv/build", "dist", *settings], cwd=checkout, check=True)
     shutil.rmtree(checkout)
     return tmp_path / "dist"

@@ -24,7 +24,7 @@ def copy_sources(folder, umask=0o022):
 
 
 def make_dist(sources, *variables, umask=0o022):
-    command = ["make", "-o", ".venv/checks", "dist", f"BIN={sys.prefix}/bin", *variables]
+    command = ["make", "-o", ".venv/build", "dist", f"BIN={sys.prefix}/bin", *variables]
     subprocess.run(command, cwd=sources, umask=umask, check=True)
     return sources / "dist"
 

@@ -90,3 +90,25 @@ def test_each_package_has_the_licence(dist):
     in_rpm = output("rpm", "-qp", "--licensefiles", only(dist, "*.rpm"))
     assert in_rpm == "/usr/share/licenses/ec2secrets/LICENSE\n"
     assert "/doc/ec2secrets/copyright" in output("dpkg-deb", "--contents", only(dist, "*.deb"))
+
+
+def test_each_package_has_a_manual_page_and_completions(dist, tmp_path):
+    in_rpm = output("rpm", "-qp", "--list", only(dist, "*.rpm"))
+    for name in ("man1/ec2secrets.1.gz", "completions/ec2secrets", "site-functions/_ec2secrets"):
+        assert name in in_rpm
+    output("dpkg-deb", "--extract", only(dist, "*.deb"), tmp_path)
+    shared = tmp_path / "usr/share"
+    page = output("man", "--local-file", shared / "man/man1/ec2secrets.1.gz")
+    assert ("ec2secrets sweep --older-than 24h" in page, "--instance-profile" in page) == (
+        True,
+        True,
+    )
+
+    typed = "COMP_WORDS=(ec2secrets publish --lo); COMP_CWORD=2"
+    completer = "$(complete -p ec2secrets | awk '{print $(NF-1)}')"
+    script = (
+        f'. bash-completion/completions/ec2secrets; {typed}; {completer}; echo "${{COMPREPLY[@]}}"'
+    )
+    assert output("bash", "-c", script, cwd=shared) == "--loader\n"
+    output("zsh", "-n", shared / "zsh/vendor-completions/_ec2secrets")
+    assert "--loader" in (shared / "zsh/vendor-completions/_ec2secrets").read_text()

@@ -19,11 +19,12 @@ from .stores import STORES
 
 STORE = STORES["secretsmanager"]
 _PACKAGE = Path(__file__).parents[1]
-_COMMANDS = ("__init__", "main", "terminal", "status", "place", "refresh", "finish", "forget")
+_CLI = ("__init__", "main", "arguments", "guide", "terminal")
+_COMMANDS = ("status", "place", "refresh", "finish", "forget")
 _MEMBERS = (
     "*.py",
     *(f"{folder}/*.py" for folder in ("after", "aws", "node", "stock", "stubs", "userdata")),
-    *(f"cli/{name}.py" for name in _COMMANDS),
+    *(f"cli/{name}.py" for name in _CLI + _COMMANDS),
     "units/ec2secrets-finish.service",
 )
 _MAIN = b"import sys\nfrom ec2secrets.stock.command import main\nsys.exit(main(sys.argv[1:]))\n"

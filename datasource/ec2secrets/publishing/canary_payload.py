@@ -33,7 +33,7 @@ def timer(timeout: float) -> bytes:
 def payload(proof: str, timeout: float, references: Sequence[Reference]) -> bytes:
     lines = "".join(f"{reference.line()}\n" for reference in references)
     report = (_HERE / "canary_report.sh").read_text().replace("@PROOF@", proof)
-    scripts = [timer(timeout), (report + lines).encode()]
+    scripts = [timer(timeout), f"#!/bin/sh\n{report}{lines}".encode()]
     return compose.multipart([Part("the canary", SCRIPT, script) for script in scripts])
 
 

@@ -1,4 +1,3 @@
-#!/bin/sh
 # The canary's payload: tell the console what this boot did. The canary fills in the proof.
 python=$(sed -n '1s/^#! *//p' "$(command -v cloud-init)")
 ours=$(ec2secrets --version 2>/dev/null || $python -m ec2secrets --version)

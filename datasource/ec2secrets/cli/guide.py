@@ -1,0 +1,86 @@
+"""What --help and the manual page say of each command: where it runs, its job and an example."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..settings import Settings
+
+
+class Command(NamedTuple):
+    summary: str
+    example: str
+    details: str = ""
+
+
+_REFERENCE = """\
+A reference is a comment line in user-data that asks for an existing secret:
+  # ec2secrets-file NAME secret=prod/db key=password
+Before any user-data runs, the node writes it to /run/ec2secrets/secrets/NAME.
+The source is secret=, parameter= or path=. The other fields are key=, stage=,
+format=env, optional=true and boot=first."""
+
+_SETTINGS = "The settings, and their defaults:" + "".join(
+    f"\n  {name:29}{str(default).lower()}" for name, default in Settings._field_defaults.items()
+)
+
+GROUPS = {
+    "Where you launch nodes from": {
+        "publish": Command(
+            "store secret user-data, and print a stub that points to it", "join.sh > stub"
+        ),
+        "loader": Command(
+            "make public user-data work on an image without ec2secrets", "setup.sh > user-data"
+        ),
+        "inspect": Command(
+            "explain user-data, and give the node's least IAM policy",
+            "--policy stub > policy.json",
+            _REFERENCE,
+        ),
+        "canary": Command(
+            "prove an image, a role and a subnet, with one instance",
+            "--image ami-0123456789abcdef0 --instance-profile nodes",
+        ),
+        "delete": Command("remove the chunks that a stub points to", "stub"),
+        "list": Command("show the payloads in a store, ours and CAPA's", "--store ssm"),
+        "sweep": Command(
+            "delete one-time payloads that no node came for", "--older-than 24h --yes"
+        ),
+    },
+    "While you build an image": {
+        "enable": Command(
+            "select the datasource, and run doctor", "--set deadline_seconds=120", _SETTINGS
+        ),
+        "disable": Command("undo enable, so that the image boots with stock cloud-init", ""),
+        "doctor": Command("check, offline, that this image will deliver", ""),
+    },
+    "On a node": {
+        "status": Command("say what happened on this boot", "--strict"),
+        "place": Command(
+            "write a referenced secret to a path, now and on every boot",
+            "tls.key /etc/nginx/edge.key --owner www-data --reload nginx",
+        ),
+        "refresh": Command("fetch the references again, and renew placed files", "--every 1h"),
+        "finish": Command("delete the chunks that the boot left", ""),
+        "forget": Command("remove every copy of the payload from the disk", ""),
+        "nodeadm": Command("steps for EKS's nodeadm, which its drop-ins run", "check-units"),
+    },
+}
+COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}
+DESCRIPTION = "Secrets for EC2 user-data, from Secrets Manager or SSM."
+
+
+def overview() -> str:
+    lines = ["usage: ec2secrets [-h] [--version] COMMAND ...", "", DESCRIPTION]
+    for title, group in GROUPS.items():
+        lines += ["", f"{title}:"]
+        lines += [f"    {name:9}{command.summary}" for name, command in group.items()]
+    lines += ["", "`ec2secrets COMMAND --help` gives a command's options, and an example."]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def description(name: str) -> str:
+    command = COMMANDS[name]
+    summary = command.summary[0].upper() + command.summary[1:] + "."
+    example = f"Example:\n  ec2secrets {name} {command.example}".rstrip()
+    return "\n\n".join(filter(None, [summary, example, command.details]))

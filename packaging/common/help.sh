@@ -1,0 +1,16 @@
+#!/bin/sh
+# Usage: help.sh ROOT SITE ZSH. From the parser of the package in ROOT/SITE, it writes the manual
+# page and the completions under ROOT. BIN is the folder that has the tools of requirements-build.txt.
+set -eu
+root=$1 site=$2 zsh=$3
+export PYTHONPATH="$root$site" PYTHONDONTWRITEBYTECODE=1 COLUMNS=80
+manual=$root/usr/share/man/man1
+bash=$root/usr/share/bash-completion/completions
+mkdir -p "$manual" "$bash" "$root$zsh"
+
+"$BIN/argparse-manpage" --module ec2secrets.cli.arguments --function parser \
+  --project-name ec2secrets --manual-title "User Commands" \
+  --description "secrets for EC2 user-data" --output "$manual/ec2secrets.1"
+gzip -9n "$manual/ec2secrets.1"
+"$BIN/shtab" --shell bash ec2secrets.cli.arguments.parser >"$bash/ec2secrets"
+"$BIN/shtab" --shell zsh ec2secrets.cli.arguments.parser >"$root$zsh/_ec2secrets"
