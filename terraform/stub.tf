@@ -1,4 +1,4 @@
-# The stub, as `ec2secrets publish` writes it. See docs/formats.md.
+# The stub, as `ec2secrets publish` writes it. See docs/internals/formats.md.
 locals {
   pointer = merge(
     {

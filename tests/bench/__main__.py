@@ -1,4 +1,4 @@
-"""make bench. The method is in docs/figures.md."""
+"""make bench. The method is in docs/internals/figures.md."""
 
 import argparse
 import base64
@@ -95,7 +95,7 @@ def script(size):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--pairs", type=int, default=30)
-    parser.add_argument("--plot", default=REPOSITORY / "docs/figures.png")
+    parser.add_argument("--plot", default=REPOSITORY / "docs/internals/figures.png")
     parser.add_argument("--short", action="store_true", help="no 20 chunks, growth or plot")
     options = parser.parse_args()
     titles = [title for title in CASES if not (options.short and title == "20 chunks")]

@@ -1,4 +1,4 @@
-"""The picture in docs/figures.md."""
+"""The picture in docs/internals/figures.md."""
 
 import matplotlib
 

@@ -1,4 +1,4 @@
-"""The direction of imports, which docs/contributing.md describes."""
+"""The direction of imports, which docs/internals/contributing.md describes."""
 
 import ast
 import functools

@@ -2,7 +2,7 @@
 
 cloud-init creates a semaphore, an empty file, for each module that is to run only once. Those of
 `cloud-init-per`, in the same folders, guard a user's commands and are never removed. See
-docs/formats.md for the two files that this keeps.
+docs/internals/formats.md for the two files that this keeps.
 """
 
 from __future__ import annotations

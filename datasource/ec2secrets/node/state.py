@@ -1,4 +1,7 @@
-"""What is kept on disk between boots, in <instance folder>/ec2secrets. See docs/formats.md."""
+"""What is kept on disk between boots, in <instance folder>/ec2secrets.
+
+docs/internals/formats.md lists the files.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Tell the payloads in a store from everything else that it holds. See docs/sweeping.md.
+"""Tell the payloads in a store from everything else that it holds. See docs/internals/behaviour.md.
 
 A name alone never makes a payload one-time, since anyone can choose any name.
 """

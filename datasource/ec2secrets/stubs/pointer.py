@@ -2,7 +2,7 @@
 
 Our own stub is a boothook with the pointer in one comment line. Cluster API Provider AWS's is a
 boothook with the pointer in a bash script's variables, and an include of the file that the script
-would write. Both are read as data and never run. See docs/formats.md.
+would write. Both are read as data and never run. See docs/internals/formats.md.
 """
 
 from __future__ import annotations
