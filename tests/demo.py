@@ -11,7 +11,7 @@ from tests.sandbox.ec2 import IMAGE, Ec2, boot_as_guest
 from tests.sandbox.machine import Machine
 from tests.sandbox.stock import StockMachine
 
-PLACED = "/run/app/db-password"
+PLACED = "/run/app-secrets/db-password"
 READ = f"runuser -u www-data cat {PLACED}"
 REFERENCE = f"""#!/bin/sh
 # ec2secrets-file db secret=prod/db key=password

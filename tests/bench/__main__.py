@@ -78,6 +78,15 @@ def path_speed(arms, pairs, ten_references):
     print(f", is {allowed:.3f} s: {'met' if ours <= allowed else 'NOT met'}")
 
 
+def cold_start(arms, title, pairs):
+    """A new instance reads each block of its image for the first time."""
+    case = CASES[title][0]
+    seconds = [arms.added(case, number % 2, cold=True).seconds for number in range(pairs)]
+    sizes = arms.files_beyond_stock(case).values()
+    print(f"{title}, cold\n  {'ec2secrets':16}{summary(seconds)}")
+    print(f"  it opens {len(sizes)} files beyond stock, of {sum(sizes) / 1e6:.1f} MB", flush=True)
+
+
 def growth(arms, title, payload, size, pairs):
     case = Chunks(payload, size)
     costs = [arms.added(case, number % 2) for number in range(pairs)]
@@ -103,6 +112,8 @@ def main():
     with contextlib.closing(Arms()) as arms:
         medians = {title: speed(arms, title, options.pairs) for title in titles}
         path_speed(arms, 2 * options.pairs, medians["10 references"]["ec2secrets"])
+        for title in ("2 chunks", "2 chunks, loader"):
+            cold_start(arms, title, options.pairs)
         if options.short:
             return
         print("Growth, over stock Ec2")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import gzip
 import math
+import os
+import re
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +24,12 @@ start=$(date +%s%N)
 cloud-init init --local >/dev/null 2>&1
 /etc/time -f %M -o /run/peak cloud-init init >/dev/null 2>&1 || exit
 echo $(($(date +%s%N) - start)) $(cat /run/peak)
+"""
+_OPENED = """
+rm -rf /var/lib/cloud /var/log/cloud-init*
+trace="strace -f -y -z -A -e trace=openat -o /run/trace"
+$trace cloud-init init --local >/dev/null 2>&1
+$trace cloud-init init >/dev/null 2>&1
 """
 _LOOP = """
 export AWS_EC2_METADATA_SERVICE_ENDPOINT={imds}/ AWS_DEFAULT_REGION=us-east-1
@@ -95,6 +103,16 @@ class Cost(NamedTuple):
     megabytes: float  # the network stage's peak resident memory
 
 
+def drop_from_the_page_cache(machine):
+    """Only the guest's files are dropped, so the host's own stay cached."""
+    os.sync()  # a page that is not written yet would stay
+    for top in (machine.root, machine.folder / "disk"):
+        for path in top.rglob("*"):
+            if path.is_file() and not path.is_symlink():
+                with path.open("rb") as file:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 class Arms:
     def __init__(self):
         self.cloud = Cloud(Memory())
@@ -129,21 +147,42 @@ class Arms:
         else:
             assert set(calls) == {(each, name) for each in case.operations for name in names}
 
-    def stages(self, machine, user_data) -> Cost:
+    def stages(self, machine, user_data, cold) -> Cost:
         self.cloud.imds.user_data = user_data
         machine.power_on()
+        if cold:
+            drop_from_the_page_cache(machine)
         nanoseconds, kibibytes = map(int, machine.run(_STAGES).stdout.split())
         return Cost(nanoseconds / 1e9, kibibytes * 1024 / 1e6)
 
-    def added(self, case, ours_first) -> Cost:
+    def added(self, case, ours_first, cold=False) -> Cost:
         """One pair of boots, and by how much ours cost more than stock Ec2."""
-        stock = None if ours_first else self.stages(self.stock, case.plain)
-        machine = self.bare if isinstance(case, ChunksWithTheLoader) else self.ours
+        stock = None if ours_first else self.stages(self.stock, case.plain, cold)
+        machine = self.machine_for(case)
         with self.stored(case) as user_data:
-            ours = self.stages(machine, user_data)
+            ours = self.stages(machine, user_data, cold)
         assert '"delivered"' in machine.read("/run/ec2secrets/status.json")
-        stock = stock or self.stages(self.stock, case.plain)
+        stock = stock or self.stages(self.stock, case.plain, cold)
         return Cost(ours.seconds - stock.seconds, ours.megabytes - stock.megabytes)
+
+    def machine_for(self, case):
+        return self.bare if isinstance(case, ChunksWithTheLoader) else self.ours
+
+    def files_beyond_stock(self, case) -> dict[str, int]:
+        """The size of each file of the image that our boot opens, and a stock boot does not."""
+        stock = self.opened(self.stock, case.plain)
+        with self.stored(case) as user_data:
+            ours = self.opened(self.machine_for(case), user_data)
+        return {name: size for name, size in ours.items() if name not in stock}
+
+    def opened(self, machine, user_data) -> dict[str, int]:
+        self.cloud.imds.user_data = user_data
+        machine.power_on()
+        machine.run(_OPENED)
+        names = re.findall(r"= \d+</((?:usr|etc)/.*)>$", machine.read("/run/trace"), re.MULTILINE)
+        tops = (machine.root, machine.folder / "disk")
+        paths = [(name, top / name) for top in tops for name in names]
+        return {name: path.stat().st_size for name, path in paths if path.is_file()}
 
     def loop(self, case) -> float:
         calls = " ".join(_CLI_CALLS[operation] for operation in case.operations)

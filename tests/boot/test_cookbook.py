@@ -62,7 +62,7 @@ def test_the_recipes_through_a_rotation_and_a_reboot(launch, cloud, aws, release
     login = base64.b64encode(f"user:{AWKWARD}".encode()).decode()
     hosts = machine.read("/etc/containerd/certs.d/registry.example.com/hosts.toml")
     assert hosts.endswith(f'Authorization = "Basic {login}"\n')
-    assert machine.run('. /run/app/env; printf %s "$db_password"').stdout == AWKWARD
+    assert machine.run('. /run/app-secrets/env; printf %s "$db_password"').stdout == AWKWARD
     credential = machine.read("/etc/systemd/system/app.service.d/db.conf").split("=db:")[1]
     assert machine.read(credential.strip()) == "first"
     assert yaml.safe_load(machine.read("/etc/agent/agent.yaml"))["api_key"] == AWKWARD
@@ -77,14 +77,14 @@ def test_the_recipes_through_a_rotation_and_a_reboot(launch, cloud, aws, release
     aws.put_text("secretsmanager", "prod/db", '{"password": "second"}')
     machine.write("/run/systemctl-calls", "")
     machine.run("ec2secrets refresh")
-    assert machine.read("/run/app/db-password") == "second"
+    assert machine.read("/run/app-secrets/db-password") == "second"
     assert machine.read("/run/systemctl-calls") == "try-reload-or-restart -- app.service\n"
 
     aws.put_text("secretsmanager", "prod/db", '{"password": "third"}')
     boot = machine.boot()
     assert_clean(boot)
     assert (boot.report["absent"], boot.report["warnings"]) == (["token"], [])
-    assert machine.run("runuser -u www-data cat /run/app/db-password").stdout == "third"
+    assert machine.run("runuser -u www-data cat /run/app-secrets/db-password").stdout == "third"
 
 
 def test_another_instance_places_nothing_of_the_old_ones(launch, cloud, aws):

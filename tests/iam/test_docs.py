@@ -112,6 +112,14 @@ def test_publishing_with_tags_and_a_key(aws, cli, store, tagging, encrypting):
     assert_decides(from_table("cli.md", store, "`publish`", "--tag", "--kms-key"), allowed, denied)
 
 
+def test_storing_the_loaders_code_twice(aws, cli):
+    assert [cli("loader", "--part")[0] for _ in range(2)] == [0, 0]
+    made = operator_requests(aws)
+    document = from_table("cli.md", "secretsmanager", "`loader`")
+    assert {asked.action for asked in made} == set(document["Statement"][0]["Action"])
+    assert_decides(document, made, on_another_name(made))
+
+
 @each_store
 def test_deleting_by_a_stub(aws, cli, store):
     stub = cli("publish", "--store", store, "a", a=script("x"))[1]
@@ -129,7 +137,7 @@ def test_listing(aws, cli, store):
     aws.calls.clear()
     assert cli("list", "--store", store)[0] == 0
     deletion = "ssm:DeleteParameter" if store == "ssm" else "secretsmanager:DeleteSecret"
-    document = from_table("sweeping.md", store, "all three")
+    document = from_table("cli.md", store, "`list`")
     assert_decides(document, operator_requests(aws), [request(deletion, name), *READS])
 
 
@@ -144,5 +152,5 @@ def test_sweeping(aws, cli, monkeypatch, store, command):
     assert cli(*command.split(), *more, "--store", store)[0] == 0
     assert aws.names() == []
     made = operator_requests(aws)
-    document = from_table("sweeping.md", store, "all three", command)
+    document = from_table("cli.md", store, "`list`", command)
     assert_decides(document, made, [*on_another_name(made), *READS])

@@ -7,8 +7,11 @@ import pytest
 from tests.sandbox import REPOSITORY
 from tests.unit.test_docs import PAGES, blocks
 
+# The quick start launches nodes, so tests/tools runs it.
+WITH_EXAMPLES = [page for page in PAGES if blocks(page, "sh") and page.stem != "quick-start"]
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.name)
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_shell_examples(page, aws, tmp_path):
     script = f'ec2secrets() {{ "{sys.executable}" -m ec2secrets "$@"; }}\n' + "".join(
         blocks(page, "sh")

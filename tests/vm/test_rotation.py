@@ -27,7 +27,7 @@ AWKWARD = {
 FILES = {
     # It runs at each start and reload. systemd reads EnvironmentFile= itself.
     "/opt/app": """#!/bin/sh -e
-echo "$1 $(id -un) $(cat /run/app/db-password)" >>/run/app-notes/events
+echo "$1 $(id -un) $(cat /run/app-secrets/db-password)" >>/run/app-notes/events
 if [ "$1" = start ]; then
   env -0 >/run/app-notes/environment
   cat "$CREDENTIALS_DIRECTORY/db" >/run/app-notes/credential
@@ -61,7 +61,7 @@ ExecStart=/opt/scenario
     # The store acts on what this says on the console. Only the timer starts a refresh.
     "/opt/scenario": """#!/bin/sh
 wait_for() { timeout 240 sh -c "until $1; do sleep 2; done"; }
-env -i sh -c 'set -a; . /run/app/env; exec env -0' >/run/shell-environment
+env -i sh -c 'set -a; . /run/app-secrets/env; exec env -0' >/run/shell-environment
 if mkdir /var/lib/rotated; then
   echo "scenario: rotate" >/dev/console
   wait_for "grep -q reload /run/app-notes/events"
@@ -142,7 +142,7 @@ def test_a_service_follows_a_rotation_an_outage_and_a_reboot(vm, aws):
     assert in_run(vm, "app-notes/credential") == FIRST
     assert in_run(vm, "alerts").startswith("ec2secrets-refresh.service 1\n")
     assert "AccessDeniedException" in vm.read("/root/seen/journal.log")
-    assert in_run(vm, "app/db-password") == SECOND  # although THIRD itself could be read
+    assert in_run(vm, "app-secrets/db-password") == SECOND  # although THIRD itself could be read
 
     aws.fault = lambda call: None
     boot(vm)
