@@ -20,4 +20,5 @@ def test_shell_examples(page, aws, tmp_path):
     done = subprocess.run(
         ["sh", "-ec", script], cwd=tmp_path, env={**os.environ, **environment}, capture_output=True
     )
-    assert (done.returncode, done.stderr, "CreateSecret" in aws.operations()) == (0, b"", True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert "CreateSecret" in [call.operation for call in aws.calls + aws.code_calls]
