@@ -83,7 +83,7 @@ def test_full_disk_then_space(launch, aws, stub):
 def test_image_without_botocore(launch, aws):
     machine = launch(samples.capa(aws))
     boot = machine.boot(prelude="rm -r /usr/lib/python3/dist-packages/botocore")
-    assert_failed(machine, boot, "no-botocore", "cannot import botocore", "python3-boto3")
+    assert_failed(machine, boot, "no-botocore", "cannot import botocore", "python3-botocore")
 
 
 def test_a_store_that_takes_six_seconds_for_each_reply(launch, aws):

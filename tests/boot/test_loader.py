@@ -174,6 +174,19 @@ def test_a_setting_at_launch_and_the_images_own(launch, aws):
     assert "gave up after 2 s" in machine.boot().report["cause"]
 
 
+def test_an_include_of_the_payloads_that_fails_and_then_works(launch, aws):
+    payload = multipart(("text/plain", script("joined")), ("text/x-include-url", b"file:///opt/a"))
+    machine = launch(publish(aws, payload, "--loader"), stock=True)
+    eks.install_units(machine)
+    boot = machine.boot()
+    assert (boot.status, boot.report["code"], machine.read(JOINED)) == ("error", "killed", "")
+    assert "could not follow an #include" in boot.said[0]
+    assert run_the_gate(machine) != 0
+    machine.write("/opt/a", "#!/bin/true\n")
+    assert_clean(machine.boot())
+    assert machine.read(JOINED) == "joined\n"
+
+
 def test_a_tool_that_drops_the_loader(launch, aws):
     _, boothook = node.received(publish(aws, script("never"), "--loader"))
     machine = launch(multipart((boothook.kind, boothook.body)), stock=True)

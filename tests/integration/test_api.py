@@ -171,8 +171,8 @@ def test_the_example_in_the_docs(aws):
     image = boto3.client("ec2", "eu-west-1").describe_images()["Images"][0]["ImageId"]
     boto3.client("iam").create_role(RoleName="runner", AssumeRolePolicyDocument="{}")
     boto3.client("iam").create_instance_profile(InstanceProfileName="runner")
-    names = {"ami_id": image, "token": samples.CANARY}
-    exec(example, names)
+    names = {}
+    exec(example.replace("ami-0123456789abcdef0", image), names)
     instance = names["reply"]["Instances"][0]["InstanceId"]
     given = names["ec2"].describe_instance_attribute(InstanceId=instance, Attribute="userData")
     assert (

@@ -20,5 +20,6 @@ def test_shell_examples(page, aws, tmp_path):
     done = subprocess.run(
         ["sh", "-ec", script], cwd=tmp_path, env={**os.environ, **environment}, capture_output=True
     )
-    assert (done.returncode, done.stderr) == (0, b"")
+    said = [line for line in done.stderr.splitlines() if not line.startswith(b"ec2secrets: note:")]
+    assert (done.returncode, said) == (0, [])
     assert "CreateSecret" in [call.operation for call in aws.calls + aws.code_calls]

@@ -70,6 +70,16 @@ def test_nothing_is_stored_for_user_data_that_is_refused(aws):
     assert aws.names(with_code=True) == []
 
 
+def test_a_public_include_is_refused(aws):
+    include = "#include\nhttps://example.com/script\n"
+    assert refusal(ec2secrets.loader, include).code == "misplaced-loader"
+    public = refusal(ec2secrets.publish, SCRIPT, loader=True, public=[include])
+    assert (public.code, aws.names(with_code=True)) == ("misplaced-loader", [])
+    stub = ec2secrets.publish(include, loader=True).user_data.encode()
+    wrapped = multipart(stub, ("text/x-include-url", include.encode()))
+    assert refusal(ec2secrets.inspect, wrapped).code == "misplaced-loader"
+
+
 def test_a_second_loader_is_refused():
     assert (
         "a loader already" in refusal(ec2secrets.loader, ec2secrets.loader(SCRIPT).user_data).cause

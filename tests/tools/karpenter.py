@@ -19,9 +19,18 @@ def rewritten(user_data: str) -> bytes:
 def _parts(user_data):
     if user_data.lstrip().startswith(("MIME-Version:", "Content-Type:")):
         members = email.message_from_string(user_data).get_payload()
-        return [(member["Content-Type"], member.get_payload().encode()) for member in members]
+        return [(member["Content-Type"], _body(member)) for member in members]
     kind = NODE_CONFIG if _is_mapping(user_data) else 'text/x-shellscript; charset="us-ascii"'
     return [(kind, user_data.encode())]
+
+
+def _body(member):
+    """A part's text as it was written, even if that is more MIME."""
+    return (
+        member.as_bytes().partition(b"\n\n")[2]
+        if member.is_multipart()
+        else member.get_payload().encode()
+    )
 
 
 def _is_mapping(text):

@@ -42,3 +42,16 @@ def test_a_stock_image(launch, aws, tmp_path):
 
     machine = recipes.boot(launch, karpenter.rewritten(user_data), policies, check, stock=True)
     assert machine.read("/etc/api-key") == recipes.API_KEY
+
+
+def test_a_stock_image_with_text_that_is_not_ascii(launch, aws, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", aws.url)
+    recipes.store_api_key(aws)
+    config = "#cloud-config\nwrite_files: [{path: /etc/motd, content: café}]\n"
+    script = "#!/bin/sh\n# ec2secrets-file a secret=prod/agent key=api_key\nec2secrets place a /é\n"
+    made = ec2secrets.loader([config, script])
+    assert made == ec2secrets.loader([config, script])
+    assert ec2secrets.inspect(made.user_data).warnings == ()
+    machine = launch(karpenter.rewritten(made.user_data), stock=True)
+    assert machine.boot().report["state"] == "delivered"
+    assert (machine.read("/etc/motd"), machine.read("/é")) == ("café", recipes.API_KEY)

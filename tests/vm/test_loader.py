@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.boot.checks import JOIN
-from tests.sandbox import eks, imds, samples
+from tests.sandbox import eks, imds, node, samples
 from tests.sandbox.commands import publish
 from tests.sandbox.samples import BOOTED, JOINED
 from tests.sandbox.vm import Vm, metadata_url
@@ -46,3 +46,10 @@ def test_a_denial_then_delivery_with_a_throttled_deletion_then_a_reboot(vm, aws)
         assert (report["state"], report["undeleted"]) == ("delivered", 0)
         assert (vm.read(JOINED), vm.read(BOOTED)) == (JOIN, "booted\n" * boots)
         assert (clusters_joined(vm), failed_units(vm)) == (["https://public.example"] * boots, [])
+
+
+def test_a_node_does_not_join_if_a_tool_drops_the_loader(vm, cloud):
+    _, *others = node.received(cloud.imds.user_data)
+    cloud.imds.user_data = samples.multipart(*((part.kind, part.body) for part in others))
+    assert "ec2secrets: FAILED: the loader did not run" in boot(vm)
+    assert (clusters_joined(vm), failed_units(vm), vm.read(JOINED)) == ([], [], "")

@@ -172,7 +172,7 @@ def load_botocore() -> None:
         import botocore.auth  # noqa: F401
     except ImportError:
         cause = "cloud-init's Python cannot import botocore"
-        raise Failure(cause, "Install python3-boto3 in the image", "no-botocore") from None
+        raise Failure(cause, "Install python3-botocore in the image", "no-botocore") from None
     finally:
         gc.enable()
 

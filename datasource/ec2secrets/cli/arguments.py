@@ -87,7 +87,7 @@ def parser() -> argparse.ArgumentParser:
         add("--set", action="append", default=[], metavar="NAME=VALUE", help="a node's setting")
 
     inspect = command("inspect")
-    inspect.add_argument("stub", metavar="STUB", help=_STUB_FORMS)
+    inspect.add_argument("stub", metavar="FILE", help=f"any user-data: {_STUB_FORMS}")
     form = inspect.add_mutually_exclusive_group()
     form.add_argument("--policy", action="store_true", help="print only the policy")
     form.add_argument("--json", action="store_true", help="print one JSON object")

@@ -14,7 +14,7 @@ from ..errors import Failure
 from ..stubs import finding, pointer
 from ..stubs.pointer import LOADER_MARK, Pointer
 from ..userdata import order, wrappings
-from ..userdata.parts import BOOTHOOK, JINJA, PART_HANDLER, Part
+from ..userdata.parts import BOOTHOOK, INCLUDE, INCLUDE_ONCE, JINJA, PART_HANDLER, Part
 from . import archive, stripping
 
 _SOURCE = Path(__file__).parents[1] / "stock/loader.py"
@@ -52,8 +52,17 @@ def code_in(user_data: bytes, members: Sequence[Part]) -> Pointer | None:
         if any(map(finding.is_capa_include, members)):
             cause = "stock cloud-init fails on CAPA's stub before it runs the loader"
             raise Failure(cause, "Use an image with the datasource", "misplaced-loader")
+        refuse_includes(members)
         return _pointer(member)
     return None
+
+
+def refuse_includes(public: Sequence[Part]) -> None:
+    """Stock cloud-init follows an #include before the loader runs, and stops if that fails."""
+    for member in public:
+        if member.kind in (INCLUDE, INCLUDE_ONCE):
+            cause = f"{member.where} is an #include, which would be followed before the loader runs"
+            raise Failure(cause, "Move it into a payload", "misplaced-loader")
 
 
 def _runs_at_once(member: Part) -> bool:

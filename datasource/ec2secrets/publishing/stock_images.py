@@ -40,6 +40,7 @@ def loader(
     public = payload.check(payload.as_files(content, "the user-data"))
     if any(pointer.LOADER_MARK in part.body for part in public.everything):
         raise Failure("the user-data has a loader already", "Give it without", "bad-user-data")
+    loaders.refuse_includes(public.everything)
     opened = list(checks.with_archives_opened(public.everything))
     wanted = references.find(opened)
     warnings = (*public.warnings, *reference_checks.check(opened, wanted))
@@ -51,7 +52,8 @@ def loader(
     account = Account(archive.STORE, region, profile, endpoint_url, session)
     code = archive.pointer(account.region)
     part = loaders.part(code, lines)
-    user_data = writing.repeatable(order.arranged([part], public.runnable(), []))
+    members = order.arranged([part], public.runnable(), [])
+    user_data = writing.repeatable([writing.nested_if_encoded(member) for member in members])
     if len(user_data) > limits.STUB_BYTES:
         cause = f"with the loader, the user-data is {len(user_data):,} bytes"
         remedy = "Store it as a payload, with `ec2secrets publish --loader`"

@@ -53,7 +53,12 @@ def run(cloud: Any, above: Sequence[Message]) -> None:
     init.datasource = source = copy.copy(cloud.datasource)
     source.__class__ = DataSourceEc2Secrets
 
-    init.setup_datasource()
+    try:
+        init.setup_datasource()
+    except Exception:  # an #include failed, which ends the stage on an image of your own too
+        stage.failed(report.read(), stage.KILLED).write()
+        report.log_and_console(f"FAILED: {stage.KILLED} [{stage.KILLED.code}]", logging.ERROR)
+        return
     init.update()
     ran, _ = init.cloudify().run("consume_data", init.consume_data, [PER_INSTANCE], PER_INSTANCE)
     if not ran:
