@@ -38,7 +38,7 @@ def test_an_arn_that_may_be_partial_is_allowed_both_ways(submodule):
 
 
 def test_the_policy_covers_a_loaders_code(submodule, aws):
-    made = ec2secrets.loader(asking("a secret=s"), endpoint_url=aws.url)
+    made = ec2secrets.loader(asking("a secret=s") + "# in base64: é\n", endpoint_url=aws.url)
     for user_data in (made.user_data, [made.part.replace("\n", "\r\n"), asking("a secret=s")]):
         submodule.set(user_data=user_data, region="us-east-1")
         assert "Warning" not in submodule.apply()
