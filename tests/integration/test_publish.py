@@ -139,7 +139,8 @@ def test_rate_limit(cli, aws, store, pauses, monkeypatch):
 def test_an_existing_chunk_is_neither_overwritten_nor_removed(cli, aws, store, name):
     aws.put(store, name, b"theirs")
     result = cli("publish", "a", "--store", store, "--prefix", "taken", a=THREE_CHUNKS)
-    assert result == (1, b"", f"ec2secrets: {name} exists already. Choose another --prefix.\n")
+    message = f"ec2secrets: {name} exists already. Choose another --prefix. [prefix-taken]\n"
+    assert result == (1, b"", message)
     assert (aws.names(), aws.get(store, name)) == ([name], b"theirs")
 
 

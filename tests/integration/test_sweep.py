@@ -87,7 +87,7 @@ class Shelf:
         return {row["prefix"]: (row["chunks"], row["use"], row["writer"]) for row in rows}
 
     def fail_deletes_of(self, name, fault):
-        self.aws.fault = lambda call: fault if name in call.name else None
+        self.aws.fault = lambda call: fault if name in call.address else None
 
 
 @pytest.fixture(params=STORES)
@@ -306,7 +306,7 @@ def test_a_secret_is_deleted_by_its_arn_which_a_later_one_of_that_name_lacks(she
     (name,) = shelf.ours("a", chunks=1)
     arn = aws.admin("secretsmanager", "DescribeSecret", SecretId=name)["ARN"]
     shelf.run(*SWEEP)
-    assert aws.calls[-1].name == arn
+    assert aws.calls[-1].address == arn
 
 
 def test_a_chunk_that_a_node_deletes_meanwhile_is_no_error(shelf):

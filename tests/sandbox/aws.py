@@ -37,6 +37,7 @@ class Call(NamedTuple):
     region: str
     host: str
     time: float
+    address: str  # the name or the ARN, as it was sent
 
 
 class Aws:
@@ -140,10 +141,11 @@ class Aws:
         signed = re.search(r"Credential=(\w+)/\d+/([\w-]+)/", request.headers["Authorization"])
         operation = request.headers.get("X-Amz-Target", "").rpartition(".")[2]
         asked = json.loads(request.body) if operation else {}
-        name = asked.get("Name") or asked.get("SecretId") or asked.get("Path") or ""
+        name = address = asked.get("Name") or asked.get("SecretId") or asked.get("Path") or ""
         if operation == "DeleteSecret":  # a node gives the ARN, and tests know the name
             name = re.sub(r"^arn:.*:secret:(.*)-\w{6}$", r"\1", name)
-        call = Call(operation, name, *signed.groups(), request.headers["Host"], time.monotonic())
+        host = request.headers["Host"]
+        call = Call(operation, name, *signed.groups(), host, time.monotonic(), address)
         is_code = CODE in name
         (self.code_calls if is_code else self.calls).append(call)
         fault = (self.code_fault if is_code else self.fault)(call) or _refusal(request, call, asked)
