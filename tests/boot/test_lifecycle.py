@@ -58,9 +58,8 @@ def test_missing_chunk_then_reboot(launch, aws, release):
     machine = launch(samples.multipart(public, samples.capa(aws)), release, deadline_seconds=2)
     name = aws.names()[1]
     chunk = aws.take("secretsmanager", name)
-    assert_failed(
-        machine, machine.boot(), "not-found", name, "ResourceNotFoundException", "Check that"
-    )
+    words = (name, "ResourceNotFoundException", "Replace the Machine")
+    assert_failed(machine, machine.boot(), "not-found", *words)
     assert len(aws.names()) == 2
 
     aws.put("secretsmanager", name, chunk)

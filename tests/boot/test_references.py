@@ -105,7 +105,7 @@ def test_each_failure_and_then_recovery_in_full(launch, aws, release):
     aws.fault = lambda call: "AccessDeniedException" if call.name == "late" else None
     assert_nothing_delivered("denied", "AccessDeniedException", "Allow the instance role")
     aws.fault = lambda call: None
-    assert_nothing_delivered("bad-value", "late is not a JSON object")
+    assert_nothing_delivered("bad-value", "late is not valid JSON")
     aws.put_text("secretsmanager", "late", json.dumps({VALUE: VALUE}))
     assert_nothing_delivered("bad-value", "late has no key password")
 
