@@ -11,6 +11,7 @@ from tests.sandbox.ec2 import IMAGE, Ec2, boot_as_guest
 from tests.sandbox.machine import Machine
 from tests.sandbox.stock import StockMachine
 
+REGION = ("--region", "us-east-1")
 PLACED = "/run/app-secrets/db-password"
 READ = f"runuser -u www-data cat {PLACED}"
 REFERENCE = f"""#!/bin/sh
@@ -78,7 +79,7 @@ def canary(cloud, title, denial=None):
         cloud.imds.user_data = user_data
         return Machine(cloud, deadline_seconds=3)
 
-    arguments = ["canary", "--image", IMAGE, "--instance-profile", "nodes", "--region", "us-east-1"]
+    arguments = ["canary", "--image", IMAGE, "--instance-profile", "nodes", *REGION]
     print(f"\n{'=' * 80}\n{title}", flush=True)
     cloud.aws.fault = lambda call: denial if call.access_key.startswith("ASIA") else None
     ec2 = Ec2(lambda instance: boot_as_guest(make_machine, instance).close())
@@ -97,7 +98,7 @@ def main():
     show("Secrets before: a kubeadm payload, gzipped and cut as CAPA does", *cloud.aws.names())
     stock = boot(cloud, "stock", install=False)
     ours = boot(cloud, "with ec2secrets")
-    cloud.imds.user_data = commands.publish(cloud.aws, samples.kubeadm(), "--loader")
+    cloud.imds.user_data = commands.publish(cloud.aws, samples.kubeadm(), "--loader", *REGION)
     loader = boot(cloud, "with neither ec2secrets nor botocore, by the loader", StockMachine)
     print(f"\n{'=' * 80}\n{'':12}status  joins  stages  secrets left")
     for name, row in (("stock", stock), ("ec2secrets", ours), ("loader", loader)):
