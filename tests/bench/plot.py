@@ -26,7 +26,7 @@ def draw(path, speed, growth):
     time.set(title="Time over stock Ec2", xlabel="payload, MB", ylabel="seconds")
     memory.plot(sizes, added_megabytes, "o-", label="measured")
     memory.plot(sizes, [40 + 6 * size for size in sizes], "--", color="#9aa0a6", label="allowed")
-    memory.set(title="Peak memory over stock Ec2", xlabel="payload, MB", ylabel="MB")
+    memory.set(title="Memory over stock Ec2", xlabel="payload, MB", ylabel="peak MB")
     memory.legend(frameon=False)
     for axes in (bars, time, memory):
         axes.spines[["top", "right"]].set_visible(False)
