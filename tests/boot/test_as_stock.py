@@ -101,7 +101,7 @@ def test_a_stub_after_ordinary_user_data(launch, cloud, aws):
     assert_joined(machine, machine.boot(), "old\nnew\n")
 
 
-@with_the_loader_too
+@with_the_loader_on_its_release  # bullseye does not know this type of part
 def test_the_images_per_boot_script_can_read_itself_as_another_user(launch, aws):
     payload = multipart(("text/x-shellscript-per-boot", script("payload")))
     machine = launch(samples.own(aws, payload))

@@ -6,7 +6,11 @@ import re
 import pytest
 
 from tests.boot.checks import assert_joined
-from tests.boot.ways import always_with_the_loader_too, with_the_loader_too
+from tests.boot.ways import (
+    always_with_the_loader_too,
+    with_the_loader_on_its_release,
+    with_the_loader_too,
+)
 from tests.sandbox import samples
 
 TWO_CHUNKS = samples.kubeadm(10000)
@@ -69,7 +73,7 @@ def test_later_stages_go_on_after_a_kill_during_the_fetch(launch, aws, stub):
     assert_joined(machine, machine.boot())
 
 
-@with_the_loader_too
+@with_the_loader_on_its_release  # bullseye does not know this type of part
 def test_a_per_boot_script_is_private_before_cloud_init_makes_it_so(launch, aws, stub):
     payload = samples.multipart(("text/x-shellscript-per-boot", samples.script("x")))
     machine, path = launch(stub(payload)), "/var/lib/cloud/scripts/per-boot/part-001"
