@@ -66,6 +66,7 @@ def test_code_that_cannot_be_had_and_then_can(launch, aws, release, tmp_path):
     options = ["--loader", "--set", "deadline_seconds=6", "--public", tmp_path / "public"]
     machine = launch(publish(aws, script("joined"), *options), release, stock=True)
     eks.install_units(machine)
+    machine.pretend_systemd()  # cloud-init 22.4 calls systemctl once the gate's folder exists
     aws.code_fault = lambda call: "AccessDeniedException"
     boot = machine.boot()
     words = ["ec2secrets-code/", "AccessDeniedException", "gave up after 6 s", "the role may read"]

@@ -34,6 +34,9 @@ class StockMachine(Machine):
 
     def enable_finishing_unit(self):
         """The loader installs the unit where it finds systemd."""
+        self.pretend_systemd()
+
+    def pretend_systemd(self):
         self.write("/usr/local/sbin/systemctl", "#!/bin/sh\n", 0o755)
         self.prelude += "; mkdir -p /run/systemd/system"
 
