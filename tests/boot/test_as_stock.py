@@ -9,7 +9,6 @@ from tests.boot.checks import assert_clean, assert_failed, assert_joined
 from tests.boot.ways import (
     always_with_the_loader_too,
     with_the_loader_on_its_release,
-    with_the_loader_too,
 )
 from tests.sandbox import documents, samples
 from tests.sandbox.samples import JOINED, multipart, script
