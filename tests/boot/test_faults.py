@@ -56,11 +56,13 @@ def test_a_gibibyte_of_zeros_under_a_memory_cap(launch, aws):
 
 
 @with_the_loader_too
-def test_deletion_denied_then_allowed(launch, aws, stub):
+def test_deletion_denied_then_allowed(launch, aws, stub, way):
     machine = launch(stub())
     aws.fault = lambda call: "AccessDeniedException" if "Delete" in call.operation else None
     boot = machine.boot()
-    assert (boot.status, machine.read(samples.JOINED), len(aws.names())) == ("degraded", JOIN, 3)
+    is_old = way in ("loader-bullseye", "loader-bookworm")  # whose status ignores warnings
+    assert boot.status == ("done" if is_old else "degraded")
+    assert (machine.read(samples.JOINED), len(aws.names())) == (JOIN, 3)
     (warning,) = boot.warnings
     assert "3 of 3 chunks are not deleted: secretsmanager:DeleteSecret" in warning
     assert "gave up after 10 s" in warning
