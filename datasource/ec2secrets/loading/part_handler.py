@@ -37,8 +37,8 @@ from urllib import request
 
 from ..aws.own_signing import sha256, sign
 
-# Where the archive is: its region, DNS suffix, prefix, number of chunks and sha256. In user-data, a
-# line with the real values takes the place of this one.
+# Where the archive is: its region, DNS suffix, prefix, number of chunks and sha256, and from
+# Terraform each chunk's version. In user-data, a line with the real values replaces this one.
 CODE: dict[str, Any] = {}
 
 CODE_FOLDER = "/run/ec2secrets-code"
@@ -275,7 +275,10 @@ def fetch_missing_chunks(
         or f"https://{service}{fips}." + CODE["region"] + "." + CODE["suffix"]
     ).rstrip("/")
     for number in range(len(chunks), CODE["chunks"]):
-        body = json.dumps({"SecretId": CODE["prefix"] + f"-{number}"}).encode()
+        wanted = {"SecretId": CODE["prefix"] + f"-{number}"}
+        if "version_ids" in CODE:
+            wanted["VersionId"] = CODE["version_ids"][number]
+        body = json.dumps(wanted).encode()
         target = service + ".GetSecretValue"
         headers = {"content-type": "application/x-amz-json-1.1", "x-amz-target": target}
         headers = sign(service, CODE["region"], url, keys, headers, body)
