@@ -6,10 +6,7 @@ checks that it is current.
 
 import ast
 import builtins
-import collections
 import io
-import itertools
-import keyword
 import re
 import string
 import tokenize
@@ -71,22 +68,33 @@ class _WithoutProse(ast.NodeTransformer):
 
 
 def with_short_names(module):
-    """Give each name that the module defines a short one. No two names get the same."""
-    nodes = [node for node in ast.walk(module) if _name(node)]
-    defined = {_name(node) for node in nodes if not _is_read(node)} - PUBLIC_NAMES
+    """Give each name that the module defines one letter. Two functions' own names may share one."""
     imported = {node.name for node in ast.walk(module) if isinstance(node, ast.alias)}
-    shadowing = defined & {*imported, *dir(builtins)} - {"_"}
+    shadowing = _defined_in(module) & {*imported, *dir(builtins)} - {"_"}
     assert not shadowing, f"rename {shadowing}, which would be renamed everywhere"
 
-    uses = collections.Counter(_name(node) for node in nodes if _name(node) in defined)
-    by_use = sorted(uses, key=lambda name: (-uses[name], name))
-    pairs = map("".join, itertools.product(string.ascii_letters, repeat=2))
-    candidates = itertools.chain(string.ascii_letters, pairs)
-    free = (name for name in candidates if not keyword.iskeyword(name) and name not in imported)
-    short_names = dict(zip(by_use, free))
-    for node in nodes:
-        setattr(node, NAME_FIELDS[type(node)], short_names.get(_name(node), _name(node)))
+    shared = dict(zip(sorted(global_names(module)), reversed(string.ascii_letters)))
+    for statement in module.body:
+        nodes = [node for node in ast.walk(statement) if _name(node)]
+        taken = {shared.get(_name(node)) for node in nodes}
+        free = [letter for letter in string.ascii_letters if letter not in taken]
+        short_names = shared | dict(zip(sorted(_defined_in(statement) - shared.keys()), free))
+        for node in nodes:
+            setattr(node, NAME_FIELDS[type(node)], short_names.get(_name(node), _name(node)))
     return module
+
+
+def global_names(module):
+    """Return the names of the module's own functions, classes and variables."""
+    names = set()
+    for statement in module.body:
+        names |= {_name(statement)} if _name(statement) else _defined_in(statement)
+    return names - PUBLIC_NAMES
+
+
+def _defined_in(tree):
+    nodes = [node for node in ast.walk(tree) if _name(node) and not _is_read(node)]
+    return set(map(_name, nodes)) - PUBLIC_NAMES
 
 
 def _name(node):

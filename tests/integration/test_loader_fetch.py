@@ -22,6 +22,7 @@ def notices(aws, monkeypatch):
         aws.put("secretsmanager", f"{PREFIX}-{number}", chunk)
     lines = []
     monkeypatch.setattr(part_handler, "CODE", code)
+    monkeypatch.setattr(part_handler, "faults", ["no answer"])
     monkeypatch.setattr(part_handler, "log_and_console", lambda line, level: lines.append(line))
     monkeypatch.setattr(part_handler, "random", SimpleNamespace(uniform=lambda low, high: 0.02))
     return lines
@@ -37,26 +38,41 @@ def fetch(node, aws):
 
 
 def numbers_asked_for(aws):
-    return [int(call.name.rpartition("-")[2]) for call in aws.code_calls]
+    return sorted(int(call.name.rpartition("-")[2]) for call in aws.code_calls)
 
 
 def assert_the_worker_ends():
     for thread in threading.enumerate():
-        if "keep_trying" in thread.name:
+        if thread.name.endswith("(run)"):
             thread.join(10)
             assert not thread.is_alive()
 
 
-def test_each_chunk_is_asked_for_once(fetch, aws, notices):
+def test_each_chunk_is_asked_for_once_and_all_at_the_same_time(fetch, aws, notices):
+    all_are_waiting = threading.Barrier(len(CHUNKS))
+
+    def wait_for_the_others(call):
+        all_are_waiting.wait(15)
+
+    aws.code_fault = wait_for_the_others
     assert (fetch(), numbers_asked_for(aws), notices) == (b"".join(CHUNKS), [0, 1, 2], [])
+
+
+def test_the_versions_that_the_loader_names_are_fetched_after_newer_ones_are_stored(fetch, aws):
+    names = [f"{PREFIX}-{number}" for number in range(len(CHUNKS))]
+    replies = [aws.admin("secretsmanager", "GetSecretValue", SecretId=name) for name in names]
+    part_handler.CODE["version_ids"] = [reply["VersionId"] for reply in replies]
+    for name in names:
+        aws.admin("secretsmanager", "PutSecretValue", SecretId=name, SecretBinary="bmV3ZXI=")
+    assert fetch() == b"".join(CHUNKS)
 
 
 @pytest.mark.parametrize(
     "fault", ["ThrottlingException", "InternalServiceError", "reset", "garbage"]
 )
-def test_a_retry_goes_on_from_the_chunk_that_failed(fetch, aws, fault):
-    faults = iter([None, fault])
-    aws.code_fault = lambda call: next(faults, None)
+def test_a_retry_asks_only_for_the_chunk_that_failed(fetch, aws, fault):
+    faults = {f"{PREFIX}-1": fault}
+    aws.code_fault = lambda call: faults.pop(call.name, None)
     assert (fetch(), numbers_asked_for(aws)) == (b"".join(CHUNKS), [0, 1, 1, 2])
 
 
@@ -93,13 +109,15 @@ def test_the_endpoint_of_secrets_manager_wins_over_the_general_one(fetch, node, 
     [(True, "-fips"), ("true", "-fips"), (False, ""), ("false", ""), (None, "")],
 )
 def test_the_default_endpoint(node, monkeypatch, fips, service):
+    urls = []
+
     def stop_before_the_call(service, region, url, *_):
-        raise LookupError(url)
+        urls.append(url)
+        raise LookupError
 
     monkeypatch.setattr(part_handler, "sign", stop_before_the_call)
-    with pytest.raises(LookupError) as raised:
-        part_handler.fetch_missing_chunks(node.imds.url, {"use_fips_endpoint": fips}, [])
-    assert raised.value.args == (f"https://secretsmanager{service}.us-east-1.invalid",)
+    part_handler.fetch_missing_chunks(node.imds.url, {"use_fips_endpoint": fips}, [b""])
+    assert urls == [f"https://secretsmanager{service}.us-east-1.invalid"]
 
 
 def handlers(**settings):

@@ -36,17 +36,25 @@ def test_the_committed_text_is_current():
     assert ast.dump(ast.parse(COMMITTED)) == current, "run `python -m tests.loader_text`"
 
 
-def test_shortening_changes_only_names_and_keeps_them_distinct():
+def renamings(source, shortened):
+    """Return each old name with its new one, and check that nothing else has changed."""
     pairs = set()
-    source = ast.parse(ast.unparse(loader_text.program()))
-    for before, after in zip(ast.walk(source), ast.walk(ast.parse(COMMITTED)), strict=True):
+    for before, after in zip(ast.walk(source), ast.walk(shortened), strict=True):
         assert type(before) is type(after)
         for field, value in ast.iter_fields(before):
             if field == loader_text.NAME_FIELDS.get(type(before)):
                 pairs.add((value, getattr(after, field)))
             elif not isinstance(value, (ast.AST, list)):
                 assert getattr(after, field) == value
-    assert len(pairs) == len({old for old, _ in pairs}) == len({new for _, new in pairs})
+    return pairs
+
+
+def test_shortening_changes_only_names_and_keeps_those_of_each_function_distinct():
+    source, shortened = ast.parse(ast.unparse(loader_text.program())), ast.parse(COMMITTED)
+    global_names = loader_text.global_names(source)
+    shared = {pair for pair in renamings(source, shortened) if pair[0] in global_names}
+    for pairs in [shared, *map(renamings, source.body, shortened.body)]:
+        assert len(pairs) == len({old for old, _ in pairs}) == len({new for _, new in pairs})
 
 
 def test_the_loader_keeps_the_rules_that_shortening_depends_on():

@@ -51,6 +51,7 @@ frequency = "always"
 claimed_types: list[str] = []  # the MIME types that cloud-init gives only to this handler
 held_parts: list[Any] = []  # every part of the user-data, once hold_back() has run
 parts_before_loader: list[Any] = []  # the parts that cloud-init handled before it met the loader
+faults = ["no answer"]  # why calls have failed, the latest last
 
 
 class LoaderError(Exception):
@@ -216,27 +217,20 @@ def fetch_with_retries(metadata_address: str, settings: dict[str, Any]) -> bytes
     """Return the archive's chunks, joined, or raise LoaderError at the deadline."""
     seconds = float(settings.get("deadline_seconds", 300))
     start = time.monotonic()
-    chunks: list[bytes] = []
-    faults = ["no answer"]
+    chunks = [b""] * CODE["chunks"]  # each is empty until it has arrived
 
     def keep_trying() -> None:
-        while len(chunks) < CODE["chunks"] and time.monotonic() < start + seconds:
-            try:
-                fetch_missing_chunks(metadata_address, settings, chunks)
-            except ReplyError as error:
-                faults.append(str(error))
-            except Exception as error:
-                faults.append(type(getattr(error, "reason", error)).__name__)
-            else:
+        while time.monotonic() < start + seconds:
+            in_background(fetch_missing_chunks, metadata_address, settings, chunks).join()
+            if all(chunks):
                 return
             time.sleep(random.uniform(0.2, 3))
 
-    # The calls run on a thread, since no socket timeout bounds a name lookup or a slow reply.
-    worker = threading.Thread(target=keep_trying, daemon=True)
-    worker.start()
+    # This thread makes no call, since no socket timeout bounds a name lookup or a slow reply.
+    worker = in_background(keep_trying)
     for waited in [*range(5, int(seconds), 30), seconds]:
         worker.join(start + waited - time.monotonic())
-        if len(chunks) == CODE["chunks"]:
+        if all(chunks):
             return b"".join(chunks)
         cause = "cannot get {prefix} in {region}: ".format(**CODE) + faults[-1]
         if waited < seconds:
@@ -245,10 +239,26 @@ def fetch_with_retries(metadata_address: str, settings: dict[str, Any]) -> bytes
     raise LoaderError(f"{cause} (gave up after {seconds:g} s)", remedy, "no-code")
 
 
+def in_background(task: Any, *arguments: Any) -> threading.Thread:
+    """Start a task on a thread that cannot keep cloud-init alive. An error goes into `faults`."""
+
+    def run() -> None:
+        try:
+            task(*arguments)
+        except ReplyError as error:
+            faults.append(str(error))
+        except Exception as error:
+            faults.append(type(getattr(error, "reason", error)).__name__)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return thread
+
+
 def fetch_missing_chunks(
     metadata_address: str, settings: dict[str, Any], chunks: list[bytes]
 ) -> None:
-    """Make one attempt to append the rest of the chunks, with the instance role's keys."""
+    """Make one attempt to fill in the empty chunks, all at once, with the instance role's keys."""
     opener = make_opener(settings)
 
     def call(url: str, headers: Any, body: Any = None, method: Any = None) -> Any:
@@ -272,18 +282,23 @@ def fetch_missing_chunks(
     url = (
         settings.get(service + "_endpoint_url")
         or settings.get("endpoint_url")
-        or f"https://{service}{fips}." + CODE["region"] + "." + CODE["suffix"]
+        or f"https://{service}{fips}." + "{region}.{suffix}".format(**CODE)
     ).rstrip("/")
-    for number in range(len(chunks), CODE["chunks"]):
+
+    def fetch_chunk(number: int) -> None:
         wanted = {"SecretId": CODE["prefix"] + f"-{number}"}
-        if "version_ids" in CODE:
-            wanted["VersionId"] = CODE["version_ids"][number]
+        if version_ids := CODE.get("version_ids"):
+            wanted["VersionId"] = version_ids[number]
         body = json.dumps(wanted).encode()
         target = service + ".GetSecretValue"
         headers = {"content-type": "application/x-amz-json-1.1", "x-amz-target": target}
         headers = sign(service, CODE["region"], url, keys, headers, body)
         secret = json.loads(call(url + "/", headers, body))
-        chunks.append(base64.b64decode(secret["SecretBinary"]))
+        chunks[number] = base64.b64decode(secret["SecretBinary"])
+
+    threads = [in_background(fetch_chunk, n) for n, chunk in enumerate(chunks) if not chunk]
+    for thread in threads:
+        thread.join()
 
 
 def make_opener(settings: dict[str, Any]) -> request.OpenerDirector:
