@@ -137,6 +137,26 @@ def test_own_bad_field_is_named(name, value):
         stub_in(own_stub(**{**FIELDS, name: value}))
 
 
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"version_ids": "a" * 31}, "must be a VersionId"),
+        ({"version_ids": ["a" * 32, "a" * 32 + "\n"]}, "must be a VersionId"),
+        ({"version_ids": ["a" * 32, None]}, "must be a VersionId"),
+        ({"version_ids": {"0": "a" * 32}}, "must be a VersionId"),
+        ({"version_ids": []}, "must list one for each chunk"),
+        ({"version_ids": ["a" * 32] * 3}, "must list one for each chunk"),
+        ({"keep": False}, "are only for a kept payload in Secrets Manager"),
+        ({"store": "ssm"}, "are only for a kept payload in Secrets Manager"),
+    ],
+)
+def test_bad_version_ids(changes, words):
+    fields = {**FIELDS, "store": "secretsmanager", "version_ids": "a" * 32, **changes}
+    with pytest.raises(Failure, match=f"the stub's version_ids {words}") as caught:
+        stub_in(own_stub(**fields))
+    assert (caught.value.code, "aaaa" in str(caught.value)) == ("bad-stub", False)
+
+
 def test_unknown_version():
     with pytest.raises(Failure, match="version is 4, and this ec2secrets reads versions 1 to 3"):
         stub_in(own_stub(version=4))

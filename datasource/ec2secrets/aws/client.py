@@ -122,9 +122,9 @@ class Client:
         self.transport = Transport(url, remedy, session.context, proxy)
         self._sign = load_signer()
 
-    def get_chunk(self, name: str) -> Chunk:
+    def get_chunk(self, name: str, version_id: str | None = None) -> Chunk:
         with self._translate_errors(self._store.get_action, name, refusals.CHUNK_REMEDIES):
-            return self._store.get_chunk(self._call, name)
+            return self._store.get_chunk(self._call, name, version_id)
 
     def read_value(self, name: str, stage: str | None, owner: str | None = None) -> Value:
         """Read the secret or parameter that a reference names.

@@ -132,6 +132,7 @@ def _print_pointer(target: Pointer) -> None:
         "region": target.region,
         "endpoint": target.endpoint,
         "chunks": f"{target.chunks}: {chunk_names}",
+        "version": "the one that this user-data names" if target.version_ids else None,
         "sha256": target.sha256,
         "KMS key": target.kms_key,
         "the node": "keeps the chunks" if target.keep else "deletes the chunks",

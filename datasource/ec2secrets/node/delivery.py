@@ -29,6 +29,10 @@ BRIEF_DELETE_SECONDS = 2  # the limit when the finishing unit will delete any ch
 _CAPA_NOT_FOUND_REMEDY = (
     "Replace the Machine. Its chunks are deleted once used, or once CAPA sees it fail"
 )
+_VERSION_NOT_FOUND_REMEDY = (
+    "Launch with the newest stub. The chunk, or the version of it that this stub names, is gone: "
+    "Secrets Manager removes a secret's oldest versions once it has more than 100"
+)
 
 
 def is_finishing_unit_enabled() -> bool:
@@ -136,7 +140,8 @@ class Delivery:
         sizes: list[int] = []
 
         def get(number: int) -> Chunk:
-            chunk = client.get_chunk(self._pointer.chunk_name(number))
+            name = self._pointer.chunk_name(number)
+            chunk = client.get_chunk(name, self._pointer.version_id(number))
             sizes.append(len(chunk.content))
             with self._errors_with_location():
                 if sum(sizes) > limits.BYTES:
@@ -151,6 +156,8 @@ class Delivery:
             is_from_capa = self._pointer.sha256 is None  # Cluster API's stub has no digest
             if failure.code == "not-found" and is_from_capa:
                 raise Failure(failure.cause, _CAPA_NOT_FOUND_REMEDY, failure.code) from None
+            if failure.code == "not-found" and self._pointer.version_ids:
+                raise Failure(failure.cause, _VERSION_NOT_FOUND_REMEDY, failure.code) from None
             raise
         finally:
             self._report.fetched = len(batch.done)

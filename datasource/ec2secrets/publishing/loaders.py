@@ -30,6 +30,8 @@ def part(code: Pointer, lines: Sequence[str] = ()) -> Part:
     """
     fields = {name: getattr(code, name) for name in _FIELDS}
     fields["suffix"] = partition_of(code.region).suffix
+    if code.version_ids:
+        fields["version_ids"] = [code.version_id(number) for number in range(code.chunks)]
     code_line = "CODE=" + json.dumps(fields, separators=(",", ":"), sort_keys=True)
     text = "\n".join([*lines, code_line, _LOADER_TEXT.read_text(encoding="utf-8")])
     return Part("the loader", PART_HANDLER, b"#part-handler" + LOADER_MARK + b"\n" + text.encode())
@@ -122,5 +124,7 @@ def _read_code_line(loader: Part) -> Pointer:
         raise Failure("the loader does not say where its code is", remedy, "bad-stub") from None
     fields = {name: written.get(name) for name in _FIELDS}
     fields |= {"store": archive.STORE.name, "keep": True}
+    if written.get("version_ids") is not None:
+        fields["version_ids"] = written["version_ids"]
     labels = {name: f"the loader's {name}" for name in fields}
     return pointer.checked(fields, labels, remedy)

@@ -117,7 +117,7 @@ class OnlineCheck:
         for number in range(pointer.chunks):
             name = pointer.chunk_name(number)
             try:
-                joined += store.get(call, name)
+                joined += store.get_chunk(call, name, pointer.version_id(number)).content
             except Failure as failure:
                 fault = if_missing if is_missing(failure, store) else failure
                 faults_by_code[fault.code][name] = fault
@@ -226,6 +226,8 @@ def _missing_payload_error(payload: Pointer) -> Failure:
     remedy = "Check that this is the right account, and store the payload again"
     if not payload.keep:
         remedy += ". If a node has booted from this stub, it has deleted the chunks"
+    if payload.version_ids:
+        remedy += ". This stub names a version, and Secrets Manager keeps only the last 100"
     return Failure(f"not found in {payload.region}", remedy, "not-found")
 
 

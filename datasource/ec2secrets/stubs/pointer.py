@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Callable, NamedTuple
 
 from .. import limits
@@ -48,10 +48,19 @@ class Pointer(NamedTuple):
     keep: bool = False  # if true, the node does not delete the chunks
     kms_key: str | None = None
     endpoint: str | None = None  # the store's URL. Only CAPA's stub can give one.
+    # The Secrets Manager VersionId of every chunk, or one for each. An id is all that a node needs
+    # to read an old payload, so no message may quote one.
+    version_ids: str | Sequence[str] | None = None
 
     def chunk_name(self, number: int) -> str:
         """Return the name of one chunk's secret or parameter. Chunks are numbered from 0."""
         return f"{self.prefix}{STORES[self.store].separator}{number}"
+
+    def version_id(self, number: int) -> str | None:
+        """Return the version of one chunk to read, or None for its current version."""
+        if self.version_ids is None or isinstance(self.version_ids, str):
+            return self.version_ids
+        return self.version_ids[number]
 
 
 def _matches(pattern: str) -> Callable[[Any], bool]:
@@ -61,6 +70,11 @@ def _matches(pattern: str) -> Callable[[Any], bool]:
 
 def _is_chunk_count(value: Any) -> bool:
     return type(value) is int and 1 <= value <= limits.CHUNKS
+
+
+def _are_version_ids(value: Any) -> bool:
+    version_ids = value if isinstance(value, tuple) else [value]
+    return all(map(_matches(r"[\w-]{32,64}"), version_ids))
 
 
 # For each field of a pointer: a test of its value, and how an error describes a valid value.
@@ -73,6 +87,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "keep": (lambda value: isinstance(value, bool), "true or false"),
     "kms_key": (_matches(r"[\w:/-]{1,2048}"), "a KMS key's id, ARN or alias"),
     "endpoint": (is_endpoint, ENDPOINT_FORM),
+    "version_ids": (_are_version_ids, "a VersionId of 32 to 64 characters, or a list of them"),
 }
 
 
@@ -80,11 +95,19 @@ def checked(
     fields: Mapping[str, Any], labels: Mapping[str, str], remedy: str, code: Code = "bad-stub"
 ) -> Pointer:
     """Validate `fields` and return them as a Pointer. `labels` names each field for an error."""
+    if isinstance(fields.get("version_ids"), list):
+        fields = {**fields, "version_ids": tuple(fields["version_ids"])}
     for name, value in fields.items():
         is_valid, valid_form = _RULES[name]
         if not is_valid(value):
             raise Failure(f"{labels[name]} must be {valid_form}", remedy, code)
-    return Pointer(**fields)
+    target = Pointer(**fields)
+    if target.version_ids is not None and not (target.store == "secretsmanager" and target.keep):
+        cause = f"{labels['version_ids']} are only for a kept payload in Secrets Manager"
+        raise Failure(cause, remedy, code)
+    if isinstance(target.version_ids, tuple) and len(target.version_ids) != target.chunks:
+        raise Failure(f"{labels['version_ids']} must list one for each chunk", remedy, code)
+    return target
 
 
 def from_own_line(text: bytes) -> Pointer:
@@ -104,8 +127,7 @@ def from_own_line(text: bytes) -> Pointer:
         raise Failure(cause, "Build the image with a newer ec2secrets", "newer-format")
 
     names = ["store", "region", "prefix", "chunks", "sha256", "keep"]
-    if document.get("kms_key") is not None:
-        names.append("kms_key")
+    names += [name for name in ("kms_key", "version_ids") if document.get(name) is not None]
     fields = {name: document.get(name) for name in names}
     labels = {name: f"the stub's {name}" for name in names}
     return checked(fields, labels, remedy)
