@@ -4,15 +4,15 @@ import argparse
 import contextlib
 from statistics import median
 
-from tests.bench import cases, declared_files, exec_command, roles, summary
+from tests.bench import cases, commands, peers, roles, summary
 from tests.bench.arms import Arms
-from tests.bench.declared_files import Declared
+from tests.bench.cases import Declared
 from tests.sandbox import samples
 
 MIB = 1 << 20
 LARGE_CHUNK_BYTES = 49152
 TWO_CHUNKS = cases.Chunks(samples.kubeadm(10_000))
-THROUGH_THE_LOADER = cases.ChunksWithTheLoader(samples.kubeadm(10_000))
+THROUGH_THE_LOADER = cases.WithTheLoader(TWO_CHUNKS)
 TEN_REFERENCES = cases.References(10)
 
 
@@ -20,7 +20,6 @@ class Benchmark:
     def __init__(self, arms, loops):
         self.arms = arms
         self.loops = loops  # how many times each AWS CLI loop runs
-        self.medians = {}  # for the plot
 
     def time(self, title, case, pairs):
         """Print the time that a case adds to a boot, beside the floor and the AWS CLI loop."""
@@ -39,8 +38,6 @@ class Benchmark:
         for arm, seconds in times.items():
             print(f"  {arm:16}{summary.describe(seconds)}")
         print(f"  {summary.ratios(added, floor, loop)}")
-        if summary.is_above_zero(added):
-            self.medians[title] = {arm: median(seconds) for arm, seconds in times.items()}
 
     def cold(self, title, case, pairs):
         """Print what a case adds when no file of the image has been read yet."""
@@ -77,7 +74,7 @@ class Benchmark:
         print(title)
         for arm, costs in (("ec2secrets", ours), ("stock Ec2", stock)):
             seconds, megabytes = map(median, zip(*costs))
-            print(f"  {arm:16}{megabytes:.0f} MB at the peak, {seconds:.1f} s")
+            print(f"  {arm:16}{megabytes:.0f} MB at the peak, {seconds:.2f} s")
 
 
 def large_payloads():
@@ -102,18 +99,19 @@ MEASUREMENTS = {
     "instructions": (Benchmark.instructions, [("2 chunks", TWO_CHUNKS)], 1),
     "instructions-references": (Benchmark.instructions, [("10 references", TEN_REFERENCES)], 1),
     "instructions-loader": (Benchmark.instructions, [("2 chunks, loader", THROUGH_THE_LOADER)], 1),
-    "2-chunks": (Benchmark.time, [("2 chunks", TWO_CHUNKS)], 200),
-    "20-chunks": (Benchmark.time, [("20 chunks", cases.Chunks(samples.kubeadm(136_000)))], 40),
-    "references": (Benchmark.time, [("10 references", TEN_REFERENCES)], 60),
-    "loader": (Benchmark.time, [("2 chunks, loader", THROUGH_THE_LOADER)], 40),
-    "path": (Benchmark.time, [("a path of 100 parameters", cases.ParameterPath(100))], 40),
-    "declared-1": (declared_files.measure, [("1 secret, 1 file", Declared(1))], 30),
-    "declared-10": (declared_files.measure, [("10 secrets, 10 files", Declared(10))], 30),
-    "declared-100": (declared_files.measure, [("100 secrets, 100 files", Declared(100))], 15),
+    "2-chunks": (peers.measure, [("2 chunks", TWO_CHUNKS)], 40),
+    "20-chunks": (peers.measure, [("20 chunks", cases.Chunks(samples.kubeadm(136_000)))], 30),
+    "declared-1": (peers.measure, [("1 secret, 1 file", Declared(1))], 30),
+    "declared-10": (peers.measure, [("10 secrets, 10 files", Declared(10))], 40),
+    "declared-100": (peers.measure, [("100 secrets, 100 files", Declared(100))], 15),
+    "declared-1000": (Benchmark.memory, [("100 secrets, 1,000 files", Declared(100, 10))], 5),
+    "cli-loop": (Benchmark.time, [("2 chunks", TWO_CHUNKS), ("10 references", TEN_REFERENCES)], 30),
+    "path": (Benchmark.time, [("a path of 100 parameters", cases.ParameterPath(100))], 20),
     "cold": (Benchmark.cold, [("2 chunks", TWO_CHUNKS), ("loader", THROUGH_THE_LOADER)], 30),
     "refresh": (Benchmark.refresh, [("10 references", TEN_REFERENCES)], 10),
     "refresh-role": (roles.refresh, [("10 references", TEN_REFERENCES)], 20),
-    "exec": (exec_command.measure, [("exec, with one secret", cases.References(1))], 20),
+    "commands": (commands.measure, [("10 files", Declared(10))], 40),
+    "commands-1000": (commands.measure, [("1,000 files", Declared(100, 10))], 10),
     "memory": (Benchmark.memory, large_payloads, 1),
     "short-lines": (Benchmark.memory, short_lines, 1),
 }
@@ -134,7 +132,6 @@ def main():
     names = f"any of {', '.join(MEASUREMENTS)}; all by default"
     parser.add_argument("chosen", nargs="*", type=measurement, metavar="NAME[:PAIRS]", help=names)
     parser.add_argument("--loops", type=int, default=3, help="runs of each AWS CLI loop")
-    parser.add_argument("--plot", metavar="PNG", help="draw the timed cases in this file")
     options = parser.parse_args()
 
     with contextlib.closing(Arms()) as arms:
@@ -143,11 +140,6 @@ def main():
             measure, subjects, _ = MEASUREMENTS[name]
             for title, case in subjects() if callable(subjects) else subjects:
                 measure(benchmark, title, case, pairs)
-    if options.plot and benchmark.medians:
-        from tests.bench import plot  # only this needs matplotlib
-
-        plot.draw(options.plot, benchmark.medians)
-        print(f"The plot is in {options.plot}")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ec2secrets.paths import LATE_STEP
 from tests.bench import instructions
-from tests.bench.cases import ChunksWithTheLoader, ParameterPath
+from tests.bench.cases import ParameterPath, WithTheLoader
 from tests.sandbox.backends import Memory
 from tests.sandbox.cloud import Cloud
 from tests.sandbox.machine import PACKAGES, Machine
@@ -25,7 +25,7 @@ LATENCY = 0.02  # seconds, added to each call to the store
 # for each one. The step would take that for a change of its files.
 _STAGES = f"""
 late_step=/var/lib/cloud/instance/{LATE_STEP}
-rm -rf /var/lib/cloud /var/log/cloud-init*; sync
+rm -rf /var/lib/cloud /var/log/cloud-init* /etc/app; mkdir /etc/app; sync
 start=$(date +%s%N)
 cloud-init init --local >/dev/null 2>&1
 /etc/time -f %M -o /run/peak cloud-init init >/dev/null 2>&1 || exit
@@ -101,6 +101,7 @@ class Arms:
             shutil.copy(self.tools.root / "usr/bin/time", machine.path("/etc/time"))
         self.ours.run(f"python3 -m compileall -q {PACKAGES}/ec2secrets")  # as the packages do
         self.ours.enable_finishing_unit()
+        self.bare.enable_finishing_unit()
         for name in ("floor.py", "floor_of_pages.py"):
             self.stock.write(f"/root/{name}", Path(__file__).with_name(name).read_text())
 
@@ -159,7 +160,7 @@ class Arms:
         return instructions.collect(machine)
 
     def machine_for(self, case):
-        return self.bare if isinstance(case, ChunksWithTheLoader) else self.ours
+        return self.bare if isinstance(case, WithTheLoader) else self.ours
 
     def files_beyond_stock(self, case) -> dict[str, int]:
         """The size of each file of the image that our boot opens, and a stock boot does not."""

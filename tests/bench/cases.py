@@ -1,7 +1,8 @@
 """The user-data that is measured.
 
 Each case has `plain`, which is the user-data for stock Ec2, and `store()`, which fills the stand-in
-for AWS and returns the user-data for ec2secrets. `operations` are the calls that a boot must make.
+for AWS and returns the user-data for ec2secrets. `operations` are the calls that a boot must make,
+and `paths` the files that it must write.
 """
 
 import base64
@@ -18,6 +19,7 @@ class Chunks:
     """A payload that is delivered from CAPA's chunks."""
 
     operations = ("GetSecretValue", "DeleteSecret")
+    paths = ()
 
     def __init__(self, payload, chunk_bytes=None):
         self.plain = payload
@@ -28,11 +30,17 @@ class Chunks:
         return samples.capa(aws, stream=self._stream, size=self._chunk_bytes)
 
 
-class ChunksWithTheLoader(Chunks):
-    """A payload that is delivered to a stock image."""
+class WithTheLoader:
+    """Another case, on a stock image. CAPA's stub cannot have a loader, so chunks get our own."""
+
+    def __init__(self, case):
+        self._case = case
+        self.plain, self.operations, self.paths = case.plain, case.operations, case.paths
 
     def store(self, aws):
-        return with_loader(aws, samples.own(aws, self.plain))
+        if isinstance(self._case, Chunks):
+            return with_loader(aws, samples.own(aws, self.plain))
+        return with_loader(aws, self._case.store(aws))
 
 
 class References:
@@ -49,6 +57,24 @@ class References:
         for name in self.names:
             aws.put_text("secretsmanager", name, samples.VALUE)
         return self.plain
+
+
+class Declared(References):
+    """A cloud-config that declares each secret, and `copies` files for each."""
+
+    plain = b"#cloud-config\ntimezone: UTC\n"
+
+    def __init__(self, count, copies=1):
+        self.names = [f"prod/secret{number}" for number in range(count)]
+        endings = ["", *(f".{number}" for number in range(1, copies))]
+        self.paths = {f"/etc/app/{n[5:]}{end}": n[5:] for n in self.names for end in endings}
+        secrets = "".join(f"    {name[5:]}: {{secret: {name}}}\n" for name in self.names)
+        files = "".join(f"    - {{path: {path}, from: {n}}}\n" for path, n in self.paths.items())
+        self.text = self.plain + f"ec2secrets:\n  secrets:\n{secrets}  files:\n{files}".encode()
+
+    def store(self, aws):
+        super().store(aws)
+        return self.text
 
 
 class ParameterPath:
