@@ -112,7 +112,7 @@ class Reference(NamedTuple):
         return f"{LINE_START} {self.name} {self.fields()}"
 
 
-class MalformedLine(Exception):
+class MalformedLine(ValueError):
     """A reference is written wrongly. The message is a sentence without its subject.
 
     The message never quotes the line, which may be part of a secret payload.

@@ -103,9 +103,7 @@ def _tell_unit(due: Due, only_if_active: bool) -> bool:
     if unit.state == "activating":
         # It may have the old files, and would ignore a reload. But it may be waiting for `place`.
         return only_if_active or systemd.start_again(name, wait=True)
-    if verb == "restart":
-        return systemd.restart(name)
-    return systemd.reload_or_restart(name)
+    return systemd.tell_if_running(name, verb)
 
 
 def _is_fit_to_be_read(node: Node, path: str) -> bool:

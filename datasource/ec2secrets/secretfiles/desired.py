@@ -107,17 +107,14 @@ class Desired:
     def from_json(cls, fields: Mapping[str, Any]) -> Desired:
         placed = [Placement.from_json(each) for each in fields["placed"]]
         applied = fields["applied"]
-        try:
-            return cls(
-                at_launch=Declaration.from_json(fields["at_launch"]),
-                applied={source: Declaration.from_json(each) for source, each in applied.items()},
-                added=references_from(fields["added"]),
-                placed={each.destination: each for each in placed},
-                removed=references_from(fields["removed"]),
-                unplaced=fields["unplaced"],
-            )
-        except syntax.MalformedLine:
-            raise ValueError("a reference is malformed") from None
+        return cls(
+            at_launch=Declaration.from_json(fields["at_launch"]),
+            applied={source: Declaration.from_json(each) for source, each in applied.items()},
+            added=references_from(fields["added"]),
+            placed={each.destination: each for each in placed},
+            removed=references_from(fields["removed"]),
+            unplaced=fields["unplaced"],
+        )
 
 
 def service_file(unit: str, name: str) -> str:
@@ -138,7 +135,4 @@ def sources_of(references: Mapping[str, Reference]) -> dict[str, str]:
 
 def references_from(sources: Mapping[str, str]) -> dict[str, Reference]:
     """Do the reverse of sources_of()."""
-    try:
-        return {name: syntax.parse(f"{name} {fields}") for name, fields in sources.items()}
-    except syntax.MalformedLine:
-        raise ValueError("a reference is malformed") from None
+    return {name: syntax.parse(f"{name} {fields}") for name, fields in sources.items()}

@@ -64,8 +64,11 @@ class _Reconcile:
         self._node = node
         self._trigger = trigger
         self._secrets = node.secrets(trigger.fetched.values)
-        everything = node.desired.placements()
-        self._placements = {path: everything[path] for path in self._in_scope(everything)}
+        self._placements = {
+            path: each
+            for path, each in node.desired.placements().items()
+            if trigger.only is None or path in trigger.only
+        }
         self._groups = groups.of(self._placements.values())
         self._needs = {
             path: names_used_by(each, self._secrets) for path, each in self._placements.items()
@@ -81,9 +84,14 @@ class _Reconcile:
     def run(self) -> Outcome:
         self._remove_unwanted_files()
         self._for_each(self._placements, self._compare)
+        applied = self._node.applied
+        files_before = dict(applied.files)
+        origins_before = dict(applied.origins)
         try:
             decision = self._change_files()
         except BaseException:  # which includes Ctrl-C and SIGTERM
+            applied.files = files_before
+            applied.origins = origins_before
             self._transaction.undo(self._transaction.changes)
             self._intake.keep_only(())
             self._intake.finish({}, ())  # so that `status` names the values that are held back
@@ -119,13 +127,12 @@ class _Reconcile:
         changes.sync()
 
         comparisons = {**self._comparisons, **changes.changes}
-        with recording.undone_on_failure(self._node):
-            for path, each in comparisons.items():
-                is_applied = path in changes.changes or not (each.differs or each.is_new)
-                if is_applied:
-                    self._record(each, decision)
-            self._intake.note_ages()
-            changes.end()
+        for path, each in comparisons.items():
+            is_applied = path in changes.changes or not (each.differs or each.is_new)
+            if is_applied:
+                self._record(each, decision)
+        self._intake.note_ages()
+        changes.end()
         return decision
 
     def _must_sync(self, path: str) -> bool:
@@ -265,10 +272,6 @@ class _Reconcile:
                 self._outcome.warnings.append(warning)
             destination.discard_hidden(Path(path))
             recording.drop_file(self._node, path)
-
-    def _in_scope(self, paths: Iterable[str]) -> list[str]:
-        only = self._trigger.only
-        return [path for path in paths if only is None or path in only]
 
     def _for_each(self, paths: Iterable[str], step: Callable[[str], None]) -> None:
         """Take a step for each file. One that fails stops no other."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import Failure
@@ -139,16 +138,3 @@ def _note_folders(node: Node) -> set[str]:
         with contextlib.suppress(OSError):
             node.applied.folders[path] = access.of(Path(path))
     return needed
-
-
-@contextlib.contextmanager
-def undone_on_failure(node: Node) -> Iterator[None]:
-    """Take back the block's records of files and values, if it cannot save them."""
-    files = dict(node.applied.files)
-    origins = dict(node.applied.origins)
-    try:
-        yield
-    except BaseException:
-        node.applied.files = files
-        node.applied.origins = origins
-        raise

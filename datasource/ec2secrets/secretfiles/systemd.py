@@ -74,13 +74,10 @@ def _time_of(event: str, fields: Mapping[str, str]) -> float:
     return int(fields.get(f"{event}TimestampMonotonic", 0)) / 1e6
 
 
-def reload_or_restart(unit: str) -> bool:
-    """Reload a unit if it is running, or restart one that cannot reload. Return False on error."""
-    return succeeds("try-reload-or-restart", "--", unit)
-
-
-def restart(unit: str) -> bool:
-    return succeeds("try-restart", "--", unit)
+def tell_if_running(unit: str, verb: str) -> bool:
+    """Restart or reload a unit. One that cannot reload is restarted. Return False on error."""
+    command = "try-restart" if verb == "restart" else "try-reload-or-restart"
+    return succeeds(command, "--", unit)
 
 
 def start_again(unit: str, wait: bool) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...errors import Failure
@@ -32,8 +31,11 @@ def place(wanted: Placement) -> Outcome:
             if wanted == earlier:
                 outcome, affected = _place_again(node, wanted)
             else:
-                with _recording_failure(node, wanted.destination):
+                try:
                     outcome = _place_anew(node, wanted, earlier)
+                except Failure as failure:
+                    _note_failure(node, wanted.destination, failure)
+                    raise
                 affected = {wanted.destination}
             ready = actions.ready(node, affected)
 
@@ -47,8 +49,8 @@ def record_failure(path: str, failure: Failure) -> None:
     """Have `status` report a `place` that failed before it could say what it wanted."""
     with contextlib.suppress(Failure):
         opening.usable_boot()
-        with opening.locked() as node, _recording_failure(node, path):
-            raise failure
+        with opening.locked() as node:
+            _note_failure(node, path, failure)
 
 
 def remove(path: str) -> list[str]:
@@ -127,18 +129,13 @@ def _place_anew(node: Node, wanted: Placement, earlier: Placement | None) -> Out
     return Outcome(missing, warnings)
 
 
-@contextlib.contextmanager
-def _recording_failure(node: Node, path: str) -> Iterator[None]:
+def _note_failure(node: Node, path: str, failure: Failure) -> None:
+    cause = failure.cause.removeprefix(f"{path}: ")
+    node.applied.failed_places[path] = problem(failure.with_cause(f"`place` failed: {cause}"))
     try:
-        yield
-    except Failure as failure:
-        cause = failure.cause.removeprefix(f"{path}: ")
-        node.applied.failed_places[path] = problem(failure.with_cause(f"`place` failed: {cause}"))
-        try:
-            node.save_applied()
-        except Failure:  # the disk is full, but /run may not be
-            node.observed.failed_places[path] = node.applied.failed_places[path]
-        raise
+        node.save_applied()
+    except Failure:  # the disk is full, but /run may not be
+        node.observed.failed_places[path] = node.applied.failed_places[path]
 
 
 def _removed_reference(node: Node, wanted: Placement) -> str | None:
