@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ec2secrets.errors import Failure
-from ec2secrets.references import jinja_dialect, rendering
+from ec2secrets.references import jinja_dialect, jinja_mistakes, rendering
 from tests.support import template_cases
 from tests.support.template_cases import CASES, LOGIN
 
@@ -18,6 +18,11 @@ FACTS = {"id": "i-1", "region": "r", "zone": "ra", "hostname": "h", "ipv4": "10.
 
 def render(template, value=LOGIN, instance=None):
     return rendering.render(template, lambda name: value.encode(), instance).decode()
+
+
+def check(template):
+    for mistake in jinja_mistakes.find(template):
+        raise mistake.failure()
 
 
 def failure_of(function, *arguments):
@@ -29,7 +34,7 @@ def failure_of(function, *arguments):
 
 @pytest.mark.parametrize(("template", "text"), CASES)
 def test_the_text_is_what_the_author_meant(template, text):
-    rendering.check(template)
+    check(template)
     assert render(template) == text
 
 
@@ -44,7 +49,7 @@ def test_a_mistake_is_on_its_own_line_whatever_comes_before_it(random):
     template = template_cases.random_lines(random)[0] + "\n"
     line = template.count("\n") + 1
     assert f"line {line}:" in failure_of(render, template + "{{ 1 // 0 }}")
-    assert f"line {line}:" in failure_of(rendering.check, template + "{%- if %}")
+    assert f"line {line}:" in failure_of(check, template + "{%- if %}")
 
 
 @given(st.randoms(use_true_random=False))
@@ -130,25 +135,25 @@ def test_a_misspelt_fact_is_not_rendered(use):
     ],
 )
 def test_check_finds_a_mistake_in_a_branch_that_is_not_taken(mistake, words):
-    message = failure_of(rendering.check, f"a\r\n{{% if false %}}\n{mistake}\n{{% endif %}}\n")
+    message = failure_of(check, f"a\r\n{{% if false %}}\n{mistake}\n{{% endif %}}\n")
     assert ("on line 3: " in message, words in message) == (True, True), message
 
 
 def test_check_refuses_nesting_that_python_cannot_compile():
-    assert "RecursionError" in failure_of(rendering.check, "{{" + "(" * 5000 + ")" * 5000 + "}}")
+    assert "RecursionError" in failure_of(check, "{{" + "(" * 5000 + ")" * 5000 + "}}")
 
 
 def test_names_in_reads_calls_and_not_text():
     template = """secret("text") {# secret("comment") #} {% raw %}{{ secret("raw") }}{% endraw %}
         {% if false %}{{ secret ( 'a' ) ~ secret(name="b.key").strip() }}{% endif %}
         {{ secret("c" ~ instance.id) }} {{ {}.secret("method") }}"""
-    assert rendering.names_in(template) == {"a", "b.key"}
+    assert rendering.names_in(template) == {"a": 2, "b.key": 2}
     assert "line 1: TemplateSyntaxError" in failure_of(rendering.names_in, "{{")
 
 
 def test_a_template_is_compiled_once_and_keeps_no_value():
     template = '{% set a = [] %}{{ a.append(secret("once")) or a }}'
     before = jinja_dialect.compiled.cache_info().misses
-    rendering.check(template)
+    check(template)
     assert [render(template, value) for value in "xy"] == ['["x"]', '["y"]']
     assert jinja_dialect.compiled.cache_info().misses == before + 1

@@ -13,7 +13,7 @@ from ..references.patterns import SECRET_CALL
 from ..references.placement import Placement
 from ..references.syntax import Reference
 from . import forms, schema
-from .model import Declaration, Service, Total
+from .model import Declaration, Service, merge
 from .problems import Problems
 from .yaml_tree import Node
 
@@ -35,7 +35,7 @@ class Builder:
 
     def __init__(self, lines: Iterable[Reference]) -> None:
         self._lines = {reference.name: reference for reference in lines}
-        self._total = Total()
+        self._total = Declaration()
         # These include the entries that have a mistake, so that using one is no further mistake.
         self.names = set(self._lines)
         self._paths: set[str] = set()
@@ -57,8 +57,7 @@ class Builder:
 
     def finish(self, known: Iterable[Reference]) -> Declaration:
         """Check each use of a name, which may also be one of `known`, and return the sum."""
-        declaration = self._total.declaration()
-        references = {each.name: each for each in known} | self._lines | dict(declaration.secrets)
+        references = {each.name: each for each in known} | self._lines | dict(self._total.secrets)
         names = self.names | set(references)
         for problems, row, key, name in self._uses:
             reference = references.get(name)
@@ -81,7 +80,7 @@ class Builder:
                 options.refuse_mixed_boots(declared, "the template")
             except Failure as failure:
                 problems.add_failure(row, failure)
-        return declaration
+        return self._total
 
     def _add_secret(self, name: Node, secret: Node, problems: Problems) -> None:
         if name.value is None:
@@ -145,7 +144,7 @@ class Builder:
             cause = f"the template fails on its line {mistake.line}: {mistake.fault}"
             problems.add(row_of(mistake.line), cause, mistake.remedy)
         try:
-            lines_by_name = rendering.lines_of_names(text)
+            lines_by_name = rendering.names_in(text)
         except Failure:  # it cannot be parsed, which is among those mistakes
             return
         self._templates.append((problems, template.row, set(lines_by_name)))
@@ -168,7 +167,7 @@ class Builder:
 
     def _add(self, entry: Declaration, row: int, problems: Problems) -> None:
         try:
-            self._total.add(entry)
+            self._total = merge([self._total, entry])
         except Failure as failure:
             problems.add_failure(row, failure)
 

@@ -141,8 +141,11 @@ def _clean_pickle(path: Path) -> None:
 def _load_datasource_without_user_data(path: Path) -> Any:
     """Load cloud-init's pickled datasource, and leave only the image's configuration in it."""
     try:
+        from ..DataSourceEc2Secrets import DataSourceEc2Secrets  # here, since it needs cloud-init
+
         datasource = pickle.loads(path.read_bytes())
-        _drop_user_data(datasource)
+        # On a stock image the object is of cloud-init's own Ec2 class, and has to stay so.
+        DataSourceEc2Secrets.drop_user_data(datasource)
     except Exception as error:
         raise Failure(
             f"cannot clean {path}: {type(error).__name__}",
@@ -150,17 +153,6 @@ def _load_datasource_without_user_data(path: Path) -> Any:
             "damaged-state",
         ) from None
     return datasource
-
-
-def _drop_user_data(datasource: Any) -> None:
-    """Remove the payload from a datasource object, without changing the object's class."""
-    if hasattr(datasource, "drop_user_data"):
-        datasource.drop_user_data()
-        return
-    # On a stock image, the object is of cloud-init's own Ec2 class.
-    from ..DataSourceEc2Secrets import DataSourceEc2Secrets
-
-    DataSourceEc2Secrets.drop_user_data(datasource)
 
 
 def _clean_run_folder(folder: Path) -> None:

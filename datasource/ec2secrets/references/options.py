@@ -136,7 +136,7 @@ def names_a_file(path: str) -> bool:
 
 
 def template(content: bytes, label: str) -> str:
-    """Return a template's text, without a byte-order mark. rendering.check() checks its Jinja."""
+    """Return a template's text, without a byte-order mark. jinja_mistakes.py checks its Jinja."""
     if len(content) > limits.TEMPLATE_BYTES:
         cause = f"{label} is over the limit of {limits.TEMPLATE_BYTES >> 10} KiB"
         raise Failure(cause, "Keep the secret part in a file of its own", "too-large")

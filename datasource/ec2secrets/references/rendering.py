@@ -44,24 +44,11 @@ def render(
         return as_bytes(jinja_dialect.compiled(template).render(secret=secret, instance=facts))
 
 
-def check(template: str) -> None:
-    """Raise a Failure for the first mistake that shows without any value, in whichever branch."""
-    from . import jinja_mistakes
+def names_in(template: str) -> dict[str, int]:
+    """Return each name that is written out in a call of secret(), with the first line that has it.
 
-    if mistakes := jinja_mistakes.find(template):
-        raise mistakes[0].failure()
-
-
-def names_in(template: str) -> set[str]:
-    """Return the names that are written out in calls of secret(), in whichever branch.
-
-    Raise a Failure if the template cannot be parsed.
+    A call counts in whichever branch. Raise a Failure if the template cannot be parsed.
     """
-    return set(lines_of_names(template))
-
-
-def lines_of_names(template: str) -> dict[str, int]:
-    """Return each of names_in(), with the first line that has it."""
     from jinja2 import nodes
 
     from . import jinja_dialect

@@ -95,6 +95,6 @@ def names_used_by(placement: Placement, secrets: Secrets) -> set[str]:
         return secrets.value(name)
 
     with contextlib.suppress(NoValue, Failure):
-        names |= rendering.names_in(placement.template)  # even in a branch that is not taken
+        names.update(rendering.names_in(placement.template))  # even in a branch that is not taken
         rendering.render(placement.template, recording_value, secrets.facts)
     return names

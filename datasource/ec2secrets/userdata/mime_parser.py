@@ -39,10 +39,8 @@ class Totals:
                 f"is over the limit of {limits.MIME_HEADER_LINES:,} lines of headers in all"
             )
 
-    def add_part(self) -> None:
-        self._parts += 1
-
-    def check_parts(self) -> None:
+    def add_parts(self, count: int) -> None:
+        self._parts += count
         if self._parts > limits.PARTS:
             raise UnreadablePart(f"is over the limit of {limits.PARTS} parts")
 
@@ -121,9 +119,7 @@ def parse(text: bytes, depth: int, totals: Totals) -> Entity:
             payload.depth = one_layer_deeper(self.depth)
             payload.outer_boundary = self.get_boundary()
             # A multipart's first part is not counted: it replaces the multipart in the count.
-            if self.is_multipart():
-                totals.add_part()
-            totals.check_parts()
+            totals.add_parts(1 if self.is_multipart() else 0)
             super().attach(payload)
 
     parser = FeedParser(LimitedEntity)  # type: ignore[arg-type]

@@ -49,8 +49,8 @@ def names_for_templates(members: Sequence[Part]) -> dict[str, Line]:
     added = {name for use in uses if use.words[0] == "add" for name in use.words[1:2]}
     needed: dict[str, Line] = {}
     for use in uses:
-        names = rendering.names_in(use.template.text) if use.template else set()
-        for name in sorted(names - added):
+        names = rendering.names_in(use.template.text) if use.template else {}
+        for name in sorted(names.keys() - added):
             if re.fullmatch(r"\w[\w.-]*", name):
                 needed.setdefault(name, use.line)
     return needed
