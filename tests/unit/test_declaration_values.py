@@ -165,9 +165,37 @@ def test_any_other_call_gets_no_value_and_is_refused(keys):
 
 
 @pytest.mark.parametrize(
-    "keys", ["user:\n  plain_text_passwd: @", "chpasswd:\n  users:\n  - name: a\n    password: @"]
+    "keys",
+    [
+        "a: |\n  {% if true %}\n  b: c: d\n  {% endif %}\nssh_keys:\n  rsa_private: @\n",
+        "ssh_keys:\n  rsa_private: |\n    @\n",
+        "ssh_keys:\n{% if true %}\n  rsa_private: |\n    @\n{% else %}\n  b: c\n{% endif %}\n",
+    ],
+    ids=["below a block that begins with a tag", "alone on its line", "above a tag"],
 )
-def test_a_call_is_no_password_in_a_part_that_is_yaml_only_once_rendered(keys):
+def test_lines_of_jinja_do_not_keep_a_value_from_its_key(keys):
+    text = JINJA + keys.replace("@", '{% raw %}{{ secret("a") }}{% endraw %}')
+    result = filled(text, PRIVATE_KEY.encode())
+    config = yaml.safe_load(jinja2.Template(result).render())
+    assert config["ssh_keys"] == {"rsa_private": PRIVATE_KEY}
+
+
+def test_a_value_that_has_a_line_of_jinja_besides_its_call_is_refused():
+    text = JINJA + """ssh_keys:\n  rsa_private: |\n    {{ b }}\n    {{ '{{' }} secret("a") }}\n"""
+    with pytest.raises(Failure, match=r"line 4 of .* not replaced"):
+        mistakes.refuse_misplaced_templates(reading.with_stand_ins(parts_of(text)))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "user:\n  plain_text_passwd: @",
+        "chpasswd:\n  users:\n  - name: a\n    password: @",
+        "ssh_keys:\n  rsa_public: a\n\n  rsa_private: @",
+        "wireguard:\n  interfaces:\n  - name: a\n    content: @",
+    ],
+)
+def test_a_call_is_no_value_in_a_part_that_is_yaml_only_once_rendered(keys):
     branches = "a:\n{% if b %}\n  - c\n{% else %}\n- d\n{% endif %}\n"
     text = JINJA + branches + keys.replace("@", "{% raw %}" + CALL + "{% endraw %}")
     with pytest.raises(

@@ -24,6 +24,7 @@ _ONLY_A_CALL = r"""\s*\{\{\s*secret ?\(\s*(["'])([\w.-]+)\1\s*\)\s*\}\}\s*"""
 # Here even a call with the wrong braces counts, since its text would be a password that is public.
 _PASSWORD_KEY = r"(?:hashed_|plain_text_)?passwd|password"
 _CALL_AS_A_PASSWORD = rf"""(?:passwd|chpasswd:(?:\n[ \t{{].*)*?password)["']?:.*{SECRET_CALL}"""
+_CALL_AS_A_PRIVATE_KEY = rf"(?m)^(?:ssh_keys|wireguard):(?:.*\n(?=[\s#{{]))*?.*{SECRET_CALL}"
 # The ways to get a {{ past cloud-init's own Jinja: a raw block, or a string. Group 2 is the string.
 _JINJA_ESCAPE = r"""\{%[-+]?\s*(?:end)?raw\s*[-+]?%\}|\{\{ *(["'])(.{0,200}?)\1 *\}\}"""
 
@@ -49,17 +50,18 @@ def calls_in(part: Part) -> Iterator[Call]:
     kind = parts.rendered_kind(part.body) if is_template else part.kind
     if kind != parts.CLOUD_CONFIG:
         return
-    text = text_of(part)
+    source = text = text_of(part)
     if is_template:
         from . import templates
 
-        text = templates.with_tags_hidden(text)
+        text = _with_tags_hidden(source)
     try:
         root = yaml.compose(text, Loader=yaml.SafeLoader)
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
         # cloud-init uses no value of a part that is not YAML, but Jinja may yet make it YAML.
-        if is_template and (found := re.search(_CALL_AS_A_PASSWORD, text_of(part))):
-            yield Call((), None, *found.span(), text.count("\n", 0, found.end()), None)
+        found = re.search(_CALL_AS_A_PASSWORD, source) or re.search(_CALL_AS_A_PRIVATE_KEY, source)
+        if is_template and found:
+            yield Call((), None, *found.span(), source.count("\n", 0, found.end()), None)
         return
 
     values = list(_values(root))
@@ -68,14 +70,32 @@ def calls_in(part: Part) -> Iterator[Call]:
         is_string = isinstance(node, yaml.ScalarNode)
         start, end = node.start_mark.index, node.end_mark.index
         value = node.value if is_string else text[start:end]
+        is_whole = is_string
         if is_template:
             value = re.sub(_JINJA_ESCAPE, r"\2", templates.restore_tags(value))
+            written = templates.restore_tags(text[start:end]).rstrip()  # without the tags below it
+            end = start + len(written)
+            is_whole = is_string and written == source[start:end]
         is_our_command = re.search(rf"{NAME}s place\b", value)  # as in `snap: commands:`
         is_password = path and re.fullmatch(_PASSWORD_KEY, str(path[-1]))
         if re.search(SECRET_CALL if is_password else _CALL_IN_A_TAG, value) and not is_our_command:
-            only_a_call = re.fullmatch(_ONLY_A_CALL, value) if is_string else None
+            only_a_call = re.fullmatch(_ONLY_A_CALL, value) if is_whole else None
             name = only_a_call[2] if only_a_call else None
-            yield Call(path, name, start, end, node.start_mark.line, types.get(path[:-1]))
+            yield Call(path, name, start, end, source.count("\n", 0, start), types.get(path[:-1]))
+
+
+def _with_tags_hidden(template: str) -> str:
+    """Make a Jinja part fit for a YAML parser, with every character at its own offset."""
+    from . import templates
+
+    hidden, tag_lines = templates.hide_tags(template)
+    lines = hidden.split("\n")
+    for row, line in tag_lines.items():
+        if re.fullmatch(_ONLY_A_CALL, re.sub(_JINJA_ESCAPE, r"\2", line)):
+            lines[row] = templates.as_one_tag(line)
+        else:
+            lines[row] = "\n" * len(line)  # spaces would set the indent of a | block
+    return "\n".join(lines)
 
 
 def _values(root: yaml.Node | None) -> Iterator[tuple[KeyPath, yaml.Node]]:

@@ -63,13 +63,9 @@ def hide_tags(template: str) -> tuple[str, dict[int, str]]:
     return "\n".join(hidden_lines), tag_lines
 
 
-def with_tags_hidden(template: str) -> str:
-    """Return the text of hide_tags(), in which every character also keeps its offset."""
-    hidden, tag_lines = hide_tags(template)
-    lines = hidden.split("\n")
-    for row, line in tag_lines.items():
-        lines[row] = " " * len(line)
-    return "\n".join(lines)
+def as_one_tag(text: str) -> str:
+    """Replace all of a text's punctuation, as hide_tags() does with a tag's."""
+    return text.translate(_HIDE)
 
 
 def restore_tags(text: str) -> str:
