@@ -6,7 +6,7 @@ set -eu
 
 refuse() {
   echo "$1" >&2
-  echo "'gpg --list-secret-keys' shows your keys, and docs/repository.md shows how to make one." >&2
+  echo "'gpg --list-secret-keys' shows your keys, and docs/ami.md shows how to make one." >&2
   exit 1
 }
 

@@ -94,17 +94,20 @@ def all_recipes():
         for text in (plain, with_template)
         for line in yaml.safe_load(text)["preKubeadmCommands"]
     ]
-    configs = [*declarations, BEFORE_PACKAGES]
+    web_server, *others = declarations
+    web_server = web_server.replace("packages: [nginx]\n", "")  # the guest can reach no mirror
+    web_server = web_server.replace("  refresh: 1h\n", "")  # a node has only one interval
+    configs = [web_server, *others, BEFORE_PACKAGES]
     parts = [("text/jinja2", runcmd(*commands))]
     parts += [("text/cloud-config", (text + ADD_LISTS).encode()) for text in configs]
     parts += [("text/x-shellscript", recipe.encode()) for recipe in blocks(RECIPES, "bash")]
-    assert len(parts) == 14
+    assert len(parts) == 13
     return samples.multipart(*parts)
 
 
 def store_certificate(aws, machine, name):
     certificate, key = (machine.read(f"/opt/keys/{name}.{suffix}") for suffix in ("crt", "key"))
-    value = {"tls": {"certificate": certificate, "private_key": key}}
+    value = {"certificate": certificate, "private_key": key}
     aws.put_text("secretsmanager", "prod/edge", json.dumps(value))
 
 
@@ -128,10 +131,10 @@ def prepare(aws, machine):
 
 
 def assert_keys_work(machine):
-    assert access(machine, "/etc/nginx/tls/edge.key") == "www-data:www-data 400"
-    assert machine.run("runuser -u www-data cat /etc/nginx/tls/edge.key").stdout == machine.read(
-        "/opt/keys/first.key"
-    )
+    assert access(machine, "/etc/nginx/tls/edge.key") == "root:root 400"
+    site = machine.read("/etc/nginx/conf.d/edge.conf")
+    certificate, key = re.findall(r"ssl_certificate\w* (\S+);", site)
+    machine.run(f"cmp {certificate} /opt/keys/first.crt && cmp {key} /opt/keys/first.key")
     machine.run("cmp /etc/broker/keystore.p12 /opt/keys/keystore.p12")
     machine.run("openssl pkcs12 -noout -passin pass:store -in /etc/broker/keystore.p12")
 
@@ -175,8 +178,6 @@ def basic_login(user, password):
 def assert_configuration_reads_back(machine):
     url = urllib.parse.urlsplit(machine.read("/etc/reports/database-url").strip())
     assert (url.hostname, urllib.parse.unquote(url.password)) == ("db.example.com", AWKWARD)
-    assert yaml.safe_load(machine.read("/etc/agent/agent.yaml"))["api_key"] == AWKWARD
-    assert access(machine, "/etc/agent/agent.yaml") == "root:adm 440"
     hosts = machine.read("/etc/containerd/certs.d/registry.example.com/hosts.toml")
     assert hosts.endswith(f'Authorization = "{basic_login("user", AWKWARD)}"\n')
     assert json.loads(machine.read("/var/lib/kubelet/config.json")) == {"auths": {}}

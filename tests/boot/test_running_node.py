@@ -1,4 +1,4 @@
-"""The examples of docs/place.md and docs/running-a-node.md, and a node's life after them."""
+"""The scripts of docs/declaration.md and docs/running-a-node.md, and a node's life after them."""
 
 import json
 import re
@@ -67,7 +67,7 @@ def test_the_examples_of_place(launch, aws):
     put_json(aws, "prod/db", password="one")
     aws.put_text("secretsmanager", "prod/registry", "auth-one")
     home = b"#!/bin/sh -e\nuseradd -m ci\nec2secrets place db /home/ci/.docker/a/db --owner ci\n"
-    user_data = samples.multipart(*examples("place.md"), (SCRIPT, home))
+    user_data = samples.multipart(*examples("declaration.md"), (SCRIPT, home))
     machine = with_commands(launch(user_data, "bullseye"))
     docker = '#!/bin/sh\n[ "$1" = ps ] && echo c0ffee || echo "$*" >>/run/docker-calls\n'
     machine.write("/usr/local/bin/docker", docker, 0o755)

@@ -107,8 +107,8 @@ def test_a_denied_worker_never_appears_and_joins_after_a_reboot(
 
 
 def documented_join_script(credentials):
-    """Return the script in docs/kubeadm.md, for this cluster."""
-    (script,) = blocks(REPOSITORY / "docs/kubeadm.md", "bash")
+    """Return kubeadm's script in docs/kubernetes.md, for this cluster."""
+    (script,) = blocks(REPOSITORY / "docs/kubernetes.md", "bash")
     script = script.replace("api.example.com", bootstrap_data.API_HOST)
     return script.replace("sha256:HASH", credentials.ca_hash).encode()
 

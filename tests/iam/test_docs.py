@@ -69,7 +69,7 @@ def test_the_policy_for_capa(aws, node, store):
 
 
 def test_the_standing_policy_for_the_api(aws, node):
-    (sentence,) = re.findall(r"standing policy.*?\.\s", page("python.md"), re.S)
+    (sentence,) = re.findall(r"standing policy.*?\.\s", page("settings.md"), re.S)
     *actions, resource = re.findall("`(.*?)`", sentence)
     document = {"Version": "2012-10-17", "Statement": [statement(actions, [arn(resource)])]}
     node.boot(ec2secrets.publish(script("x"), endpoint_url=aws.url).user_data.encode())
@@ -89,7 +89,7 @@ def test_publishing_with_a_lost_reply_and_then_with_a_refusal(aws, cli, store):
     assert (status, "AccessDeniedException" in errors) == (1, True)
 
     made = operator_requests(aws)
-    document = from_table("cli.md", store, "`publish`")
+    document = from_table("settings.md", store, "`publish`")
     assert {asked.action for asked in made} == set(document["Statement"][0]["Action"])
     assert_decides(document, made, on_another_name(made))
 
@@ -110,13 +110,14 @@ def test_publishing_with_tags_and_a_key(aws, cli, store, tagging, encrypting):
     tag = create._replace(action=tagging)
     allowed = [create, tag, key_request(KEY, store, encrypting), key_request(KEY, store)]
     denied = [*on_another_name([tag]), key_request(KEY + "2", store)]
-    assert_decides(from_table("cli.md", store, "`publish`", "--tag", "--kms-key"), allowed, denied)
+    document = from_table("settings.md", store, "`publish`", "--tag", "--kms-key")
+    assert_decides(document, allowed, denied)
 
 
 def test_storing_the_loaders_code_twice(aws, cli):
     assert [cli("loader", "--part")[0] for _ in range(2)] == [0, 0]
     made = operator_requests(aws)
-    document = from_table("cli.md", "secretsmanager", "`loader`")
+    document = from_table("settings.md", "secretsmanager", "`loader`")
     assert {asked.action for asked in made} == set(document["Statement"][0]["Action"])
     assert_decides(document, made, on_another_name(made))
 
@@ -127,7 +128,7 @@ def test_deleting_by_a_stub(aws, cli, store):
     aws.calls.clear()
     assert cli("delete", "stub", stub=stub)[0] == 0
     made = operator_requests(aws)
-    document = from_table("cli.md", store, "`delete STUB`")
+    document = from_table("settings.md", store, "`delete STUB`")
     assert_decides(document, made, [*on_another_name(made), READS[1]])
 
 
@@ -138,7 +139,7 @@ def test_listing(aws, cli, store):
     aws.calls.clear()
     assert cli("list", "--store", store)[0] == 0
     deletion = "ssm:DeleteParameter" if store == "ssm" else "secretsmanager:DeleteSecret"
-    document = from_table("cli.md", store, "`list`")
+    document = from_table("settings.md", store, "`list`")
     assert_decides(document, operator_requests(aws), [request(deletion, name), *READS])
 
 
@@ -153,5 +154,5 @@ def test_sweeping(aws, cli, monkeypatch, store, command):
     assert cli(*command.split(), *more, "--store", store)[0] == 0
     assert aws.names() == []
     made = operator_requests(aws)
-    document = from_table("cli.md", store, "`list`", command)
+    document = from_table("settings.md", store, "`list`", command)
     assert_decides(document, made, [*on_another_name(made), *READS])

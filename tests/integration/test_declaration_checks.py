@@ -239,8 +239,8 @@ def test_render_says_what_it_cannot_show(cli):
 
 
 def test_the_manuals_commands_print_what_it_shows(cli):
-    page = REPOSITORY / "docs/declaration.md"
-    example = blocks(page, "yaml")[0]
+    example = blocks(REPOSITORY / "docs/declaration.md", "yaml")[0]
+    page = REPOSITORY / "docs/launching.md"
     misspelt = example.replace("from: tls.key", "from: tls.kye").replace("owner:", "onwer:")
     _, rendered, _ = cli("render", "node.yaml", **{"node.yaml": example.encode()})
     _, _, refused = cli("inspect", "node.yaml", **{"node.yaml": misspelt.encode()})

@@ -1,4 +1,4 @@
-"""Real apt and dnf in a guest, set up for a repository as docs/repository.md says."""
+"""Real apt and dnf in a guest, set up for a repository as docs/ami.md says."""
 
 import subprocess
 
@@ -28,7 +28,7 @@ _DISTRIBUTION = "[distribution]\nname=distribution\nbaseurl=file:///srv/distribu
 
 def _follow_the_page(machine, title, bucket):
     machine.write("/srv/key.asc", (bucket.folder / "key.asc").read_text())
-    (commands,) = blocks(title, "sh", "repository.md")
+    (commands,) = blocks(title, "sh", "ami.md")
     return machine.run(f"set -e; umask 077; cd /srv; URL={bucket.url}\n{commands}", check=False)
 
 

@@ -1,4 +1,4 @@
-"""The Terraform recipes of docs/terraform.md and docs/tools.md, on both kinds of image."""
+"""The Terraform recipes of docs/terraform.md, on both kinds of image."""
 
 import base64
 import json
@@ -94,14 +94,14 @@ def test_secret_user_data(tofu, launch, aws, iam):
 
 
 def test_cloudinit_config(tofu, launch, aws, iam):
-    (recipe,) = recipes.blocks("cloudinit_config", "hcl")
+    (recipe,) = recipes.blocks("cloudinit_config", "hcl", "terraform.md")
     user_data = apply(tofu, aws, recipe)
     for machine in recipes.boot_both_images(launch, user_data, role_policies(iam)):
         assert machine.read("/etc/api-key") == recipes.API_KEY
 
 
 def test_terraform_aws_eks(tofu, launch, aws, iam):
-    recipe, _ = recipes.blocks("terraform-aws-eks", "hcl")
+    recipe, _ = recipes.blocks("terraform-aws-eks", "hcl", "terraform.md")
     user_data = apply(tofu, aws, with_the_imitation(recipe))
     machine = recipes.boot(launch, user_data, role_policies(iam), stock=True)
     assert machine.read("/etc/api-key") == recipes.API_KEY
@@ -109,7 +109,7 @@ def test_terraform_aws_eks(tofu, launch, aws, iam):
 
 @pytest.mark.parametrize("module", ["user-data", "main"])
 def test_terraform_aws_eks_with_a_named_image(tofu, launch, aws, iam, module):
-    recipe, arguments = recipes.blocks("terraform-aws-eks", "hcl")
+    recipe, arguments = recipes.blocks("terraform-aws-eks", "hcl", "terraform.md")
     recipe = recipe.removesuffix("}\n") + arguments + "}\n"
     if module == "main":
         recipe = recipe.replace("/modules/user-data", "").replace("script ", "content ")

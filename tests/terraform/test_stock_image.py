@@ -115,15 +115,16 @@ def chunk_names(code):
     return {code.chunk_name(number) for number in range(code.chunks)}
 
 
-def test_the_readme_reaches_a_node_with_one_apply(tofu, launch, aws, iam):
-    (block,) = blocks(REPOSITORY / "README.md", "hcl")
-    aws.put_text("secretsmanager", "prod/db", json.dumps({"password": PASSWORD}))
+def test_the_first_example_reaches_a_node_with_one_apply(tofu, launch_with_systemctl, aws, iam):
+    block = blocks(REPOSITORY / "docs/terraform.md", "hcl")[0]
+    aws.put_text("secretsmanager", "prod/agent", json.dumps({"api_key": PASSWORD}))
     project = tofu("project", block + recipes.declare_variables(block), real_init=True)
     project.set(**recipes.values_for(block))
     assert "Warning" not in project.apply()
 
-    machine = recipes.boot(launch, launch_user_data(aws), role_policies(iam), stock=True)
-    assert machine.read("/etc/app/db-password") == PASSWORD
+    user_data = launch_user_data(aws)
+    machine = recipes.boot(launch_with_systemctl, user_data, role_policies(iam), stock=True)
+    assert machine.read("/etc/agent/api-key") == PASSWORD
 
     # An upgrade deletes the code of older versions, so the default version must follow each change.
     resources = json.loads((project.folder / "terraform.tfstate").read_text())["resources"]

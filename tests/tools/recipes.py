@@ -12,7 +12,6 @@ from tests.support.checks import assert_clean
 from tests.support.guests import with_commands
 from tests.support.pages import blocks_in
 
-STOCK_PAGE = "stock-images.md"
 API_KEY = "the-agent's-key"  # not the canary, because the recipes copy it to disk
 
 # What the tests give for the Terraform recipes' variables.
@@ -40,7 +39,7 @@ def declare_variables(recipe):
     return "".join(f'variable "{name}" {{}}\n' for name in values_for(recipe))
 
 
-def blocks(title, language, page="tools.md"):
+def blocks(title, language, page):
     """Return the code blocks of one section of a page."""
     text = (REPOSITORY / "docs" / page).read_text(encoding="utf-8")
     section = re.split(r"\n##+ ", re.split(rf"\n##+ {title}\n", text)[1])[0]
@@ -53,14 +52,14 @@ def store_api_key(aws):
 
 def publish_in(folder, aws):
     """Run the Karpenter recipe, which leaves stub, policy.json and patch.yaml in the folder."""
-    run_in(folder, aws, *blocks("Karpenter", "sh"))
+    run_in(folder, aws, *blocks("Karpenter on your own AMI", "sh", "kubernetes.md"))
 
 
-def for_a_stock_image(title, language, folder, aws):
-    """Run the first commands of the page on stock images, and return one of its recipes."""
+def for_a_stock_image(title, language, page, folder, aws):
+    """Make the user-data and policy that recipes for a stock image start from. Returns a recipe."""
     store_api_key(aws)
-    run_in(folder, aws, *blocks("Add the loader", "sh", STOCK_PAGE))
-    (recipe,) = blocks(title, language, STOCK_PAGE)
+    run_in(folder, aws, *blocks("Launch a stock image", "sh", "launching.md"))
+    (recipe,) = blocks(title, language, page)
     return recipe
 
 

@@ -6,7 +6,7 @@ import sys
 from tests.sandbox import CACHE, REPOSITORY, network
 from tests.tools import cloudformation, recipes
 
-APP, WITH_A_STUB = recipes.blocks("CDK", "python")
+APP, WITH_A_STUB = recipes.blocks("CDK on your own AMI", "python", "launching.md")
 
 
 def synthesize(app, folder):
@@ -27,7 +27,7 @@ def boot(launch, template, **options):
 
 
 def test_a_stock_image(launch, aws, tmp_path):
-    lines = recipes.for_a_stock_image("CDK", "python", tmp_path, aws)
+    lines = recipes.for_a_stock_image("CDK", "python", "launching.md", tmp_path, aws)
     above, below = APP.split("user_data = ec2")[0], APP[APP.index("image = ") :]
     machine = boot(launch, synthesize(above + lines + below, tmp_path), stock=True)
     assert machine.read("/etc/api-key") == recipes.API_KEY

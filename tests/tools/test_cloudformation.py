@@ -6,7 +6,7 @@ from cfnlint.decode import cfn_yaml
 
 from tests.tools import cloudformation, recipes
 
-(TEMPLATE,) = recipes.blocks("CloudFormation", "yaml")
+(TEMPLATE,) = recipes.blocks("CloudFormation on your own AMI", "yaml", "launching.md")
 
 
 def assert_cfn_lint_finds_nothing(path):
@@ -21,7 +21,8 @@ def test_the_template_is_valid(cloud, tmp_path):
 
 
 def test_a_stock_image(launch, aws, tmp_path):
-    recipes.run_in(tmp_path, aws, recipes.for_a_stock_image("CloudFormation", "sh", tmp_path, aws))
+    recipe = recipes.for_a_stock_image("CloudFormation", "sh", "launching.md", tmp_path, aws)
+    recipes.run_in(tmp_path, aws, recipe)
     assert_cfn_lint_finds_nothing(tmp_path / "stack.yaml")
     template = cfn_yaml.loads((tmp_path / "stack.yaml").read_text())
     user_data, policies = cloudformation.user_data(template), cloudformation.policies(template)

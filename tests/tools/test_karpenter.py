@@ -7,7 +7,7 @@ from tests.tools import karpenter, recipes
 
 
 def test_a_node_class_with_a_reference(launch, aws):
-    (manifest,) = recipes.blocks("Karpenter", "yaml")
+    (manifest,) = recipes.blocks("Karpenter on your own AMI", "yaml", "kubernetes.md")
     user_data = yaml.safe_load(manifest)["spec"]["userData"]
     recipes.store_api_key(aws)
     policy = json.loads(ec2secrets.inspect(user_data).iam_policy)
@@ -25,7 +25,8 @@ def test_a_stub_with_a_public_script_that_is_not_ascii(launch, aws, tmp_path):
 
 
 def test_a_stock_image(launch, aws, tmp_path):
-    recipes.run_in(tmp_path, aws, recipes.for_a_stock_image("Karpenter", "sh", tmp_path, aws))
+    recipe = recipes.for_a_stock_image("Karpenter", "sh", "kubernetes.md", tmp_path, aws)
+    recipes.run_in(tmp_path, aws, recipe)
     user_data = yaml.safe_load((tmp_path / "patch.yaml").read_bytes())["spec"]["userData"]
     policies = [json.loads((tmp_path / "policy.json").read_text())]
     check = karpenter.assert_only_warns_of_the_node_config

@@ -13,20 +13,14 @@ from tests.packages.builds import copy_sources
 from tests.sandbox import REPOSITORY
 from tests.sandbox.ec2 import IMAGE, Ec2, boot_as_guest
 from tests.support import pages
-from tests.support.guests import with_commands
+from tests.support.guests import run_the_timers_service, with_commands
 from tests.tools.recipes import blocks
 
 PAGE = "quick-start.md"
 INSTALL = "Install the command"
-STOCK_IMAGE_STEPS = [
-    "1. Create a role",
-    "2. Test the image and the role",
-    "3. Declare a secret and its file",
-    "4. Keep a whole script secret",
-    "5. Clean up",
-]
-CLUSTER_API = "With Cluster API"
-LAPTOP = "On a laptop, with no account"
+UNTIL_THE_ROTATION = ["1. Declare", "2. Check", "3. Launch", "4. Rotate"]
+AFTER_THE_ROTATION = ["5. Keep a whole script secret", "6. Clean up"]
+LAPTOP = "With no AWS account"
 
 # pip may download nothing. It finds setuptools and the dependencies among the tests' own packages.
 OFFLINE_PIP = {
@@ -59,13 +53,13 @@ def home(tmp_path_factory):
 
 @pytest.fixture
 def follow(home, tmp_path):
-    """Run sections of the page in one shell, with the installed command."""
+    """Run commands in one shell, with the installed command."""
 
-    def run_sections(*titles, **variables):
-        script = ". ~/.venvs/ec2secrets/bin/activate\n" + commands(*titles)
+    def run_installed(script, **variables):
+        script = ". ~/.venvs/ec2secrets/bin/activate\n" + script
         return run(script, tmp_path, HOME=str(home), AMI=IMAGE, **variables)
 
-    return run_sections
+    return run_installed
 
 
 @pytest.fixture
@@ -82,26 +76,34 @@ def test_no_command_on_the_page_is_left_out():
     page = REPOSITORY / "docs" / PAGE
     shell_blocks = pages.blocks(page, "sh")
     assert page.read_text().count("```") == 2 * len(shell_blocks)
-    assert commands(INSTALL, *STOCK_IMAGE_STEPS, CLUSTER_API, LAPTOP) == "".join(shell_blocks)
+    titles = [INSTALL, *UNTIL_THE_ROTATION, *AFTER_THE_ROTATION, LAPTOP]
+    assert commands(*titles) == "".join(shell_blocks)
 
 
 def test_on_a_stock_image(account, launch, follow, tmp_path):
     machines = []
+    passwords = []
 
     def stock_guest(user_data):
         return with_commands(launch(user_data, stock=True))
 
     def boot(instance):
+        if machines:  # the page has rotated the password, and has not yet cleaned up
+            (app,) = machines
+            passwords.append(app.read("/etc/app/db-password"))
+            run_the_timers_service(app)
+            passwords.append(app.read("/etc/app/db-password"))
         machines.append(boot_as_guest(stock_guest, instance))
 
     ec2 = Ec2(boot)
-    printed = follow(*STOCK_IMAGE_STEPS, AWS_ENDPOINT_URL_EC2=ec2.url)
+    script = commands(*UNTIL_THE_ROTATION, *AFTER_THE_ROTATION)
+    printed = follow(script, AWS_ENDPOINT_URL_EC2=ec2.url)
     ec2.close()
 
-    _canary, app, node = machines
+    _app, node = machines
     assert "ec2secrets: delivered 1 referenced file in " in printed
-    assert app.read("/etc/app/db-password") == "my-password"
-    assert b"my-password" not in ec2.instances[1].user_data
+    assert passwords == ["my-password", "new-password"]
+    assert b"my-password" not in ec2.instances[0].user_data
     assert "ec2secrets: delivered ec2secrets/" in printed
     assert node.read("/etc/join-token") == "my-secret\n"
 
@@ -115,9 +117,10 @@ def test_on_a_stock_image(account, launch, follow, tmp_path):
         evaluator.request("secretsmanager:GetSecretValue", "prod/db"),
     ]
     made = evaluator.node_requests(account)
-    evaluator.assert_decides((tmp_path / "policy.json").read_text(), made, denied)
+    policies = [(tmp_path / name).read_text() for name in ("policy.json", "stub-policy.json")]
+    evaluator.assert_decides(policies, made, denied)
 
-    assert ec2.states() == ["terminated"] * 3
+    assert ec2.states() == ["terminated"] * 2
     assert account.names(with_code=True) == []
     iam = botocore.session.Session().create_client("iam")
     assert iam.list_roles()["Roles"] == []
@@ -127,7 +130,8 @@ def test_on_a_stock_image(account, launch, follow, tmp_path):
 def test_with_cluster_api(account, launch, follow):
     machines = []
     ec2 = Ec2(lambda instance: machines.append(boot_as_guest(launch, instance)))
-    follow(CLUSTER_API, AWS_ENDPOINT_URL_EC2=ec2.url)
+    (canary,) = blocks("Cluster API", "sh", "kubernetes.md")
+    follow(canary, AWS_ENDPOINT_URL_EC2=ec2.url)
     ec2.close()
 
     assert (ec2.states(), account.names()) == (["terminated"], [])
@@ -139,6 +143,6 @@ def test_with_cluster_api(account, launch, follow):
 
 def test_on_a_laptop(cloud, follow, tmp_path):
     """`cloud` seals the network, so the page's port is free."""
-    printed = follow(LAPTOP)
+    printed = follow(commands(LAPTOP))
     assert "one-time" in printed
     assert (tmp_path / "stub").read_text().count("# ec2secrets-stub {") == 1

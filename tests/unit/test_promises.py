@@ -1,4 +1,4 @@
-"""Each promise in docs/boot.md has a boot test that `make test` runs on both kinds of image."""
+"""Each promise in docs/security.md has a boot that `make test` runs on both kinds of image."""
 
 import functools
 import importlib
@@ -11,7 +11,8 @@ from tests.sandbox import REPOSITORY
 
 def promised_situations():
     """The first cell of each row in the table of promises."""
-    section = (REPOSITORY / "docs/boot.md").read_text().split("## Promises")[1].split("\n## ")[0]
+    page = (REPOSITORY / "docs/security.md").read_text()
+    section = page.split("## Promises")[1].split("\n## ")[0]
     _heading, *cells = re.findall(r"^\| (.*?) \|", section, re.MULTILINE)
     return cells
 

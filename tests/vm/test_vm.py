@@ -86,7 +86,7 @@ def test_a_throttled_node_joins_then_finishes_and_forgets(image, aws):
 
 
 def add_the_documented_alert(image):
-    page = (REPOSITORY / "docs/finishing.md").read_text()
+    page = (REPOSITORY / "docs/running-a-node.md").read_text()
     for path, text in re.findall(r"^```ini\n# (\S+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
         image.write(path, text)
     image.write("/usr/local/bin/aws", '#!/bin/sh\necho "$@" >/var/lib/alert\n', 0o755)
