@@ -43,7 +43,7 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
     @garbage.uncollected()
     def setup(self, is_new_instance: bool) -> None:
         """Fetch the payload and the referenced secrets, before cloud-init reads the user-data."""
-        if is_new_instance and _probably_has_secrets(self.userdata_raw):
+        if _probably_has_secrets(self.userdata_raw):
             certificates.preload()
         from .node import boot, facts, units  # here, so that the other stages do not pay for them
 

@@ -4,42 +4,43 @@ from __future__ import annotations
 
 import contextlib
 import json
-import logging
 import os
 import select
-from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
+from typing import Any
 
 from . import files, paths
 from .errors import Code, Failure, RelayedCode
 
-LOG = logging.getLogger("ec2secrets")
+LOGGER_NAME = "ec2secrets"
 
 
-@dataclass
 class Report:
     """The content of status.json. Anyone may read it, so nothing secret belongs here."""
 
-    state: str = "not-run"  # or delivered, failed, no-stub
-    # The next five fields are from the stub, if there is one.
-    store: str | None = None
-    region: str | None = None
-    prefix: str | None = None
-    chunks: int = 0
-    keep: bool = False  # whether the chunks are to stay in the store
-    source: str | None = None  # where this boot got the payload: "store" or "disk"
-    fetched: int = 0  # chunks fetched on this boot
-    deleted: int = 0  # chunks deleted on this boot
-    undeleted: int = 0  # chunks still in the store after delivery
-    retries: int = 0
-    seconds: float = 0  # how long the delivery took
-    cause: str | None = None  # of the failure, or of chunks being left undeleted
-    remedy: str | None = None
-    files: list[dict[str, str]] = field(default_factory=list)  # each reference's name and source
-    forgotten: bool = False  # whether `ec2secrets forget` has removed the payload
-    code: Code | RelayedCode | None = None  # of the failure
-    absent: list[str] = field(default_factory=list)  # the references that have no file
-    warnings: list[str] = field(default_factory=list)
+    def __init__(self, state: str = "not-run", **recorded: Any) -> None:
+        self.state = state  # not-run, delivered, failed or no-stub
+        # The next five fields are from the stub, if there is one.
+        self.store: str | None = None
+        self.region: str | None = None
+        self.prefix: str | None = None
+        self.chunks = 0
+        self.keep = False  # whether the chunks are to stay in the store
+        self.source: str | None = None  # where this boot got the payload: "store" or "disk"
+        self.fetched = 0  # chunks fetched on this boot
+        self.deleted = 0  # chunks deleted on this boot
+        self.undeleted = 0  # chunks still in the store after delivery
+        self.retries = 0
+        self.seconds: float = 0  # how long the delivery took
+        self.cause: str | None = None  # of the failure, or of chunks being left undeleted
+        self.remedy: str | None = None
+        self.files: list[dict[str, str]] = []  # each reference's name and source
+        self.forgotten = False  # whether `ec2secrets forget` has removed the payload
+        self.code: Code | RelayedCode | None = None  # of the failure
+        self.absent: list[str] = []  # the references that have no file
+        self.warnings: list[str] = []
+        # Another release may have run this boot, and recorded fields that this one does not have.
+        vars(self).update((name, recorded[name]) for name in vars(self).keys() & recorded.keys())
 
     def explain(self, failure: Failure) -> None:
         """Record a failure's code, cause and remedy. The state stays as it is."""
@@ -56,9 +57,9 @@ class Report:
     def write(self) -> None:
         try:
             make_folder()
-            files.replace(paths.STATUS, json.dumps(asdict(self)).encode(), mode=0o644, sync=False)
+            files.replace(paths.STATUS, json.dumps(vars(self)).encode(), mode=0o644, sync=False)
         except Failure as failure:
-            LOG.warning("ec2secrets: %s", failure)
+            _log(str(failure), "WARNING")
 
 
 def make_folder() -> None:
@@ -71,19 +72,17 @@ def make_folder() -> None:
 def read() -> Report:
     """Return this boot's report. With none, the state is not-run."""
     try:
-        recorded = json.loads(paths.STATUS.read_bytes())
-        known = {each.name for each in fields(Report)}  # another release may have run this boot
-        return Report(**{name: value for name, value in recorded.items() if name in known})
+        return Report(**json.loads(paths.STATUS.read_bytes()))
     except FileNotFoundError:
         return Report()
-    except (OSError, ValueError, AttributeError):
+    except (OSError, ValueError, TypeError):
         cause = f"cannot read {paths.STATUS}"
         return Report("failed", cause=cause, remedy="Read cloud-init's log", code="cannot-read")
 
 
-def log_and_console(message: str, level: int = logging.INFO) -> None:
+def log_and_console(message: str, level: str = "INFO") -> None:
     """Log a line, and write it straight to the console: images filter and buffer standard error."""
-    LOG.log(level, "ec2secrets: %s", message)
+    _log(message, level)
     line = f"ec2secrets: {message}\n".encode(errors="replace")
     for device in [paths.CONSOLE, *_other_serial_consoles()]:
         with contextlib.suppress(OSError):
@@ -97,7 +96,13 @@ def announce_failure(failure: Failure, outcome: str = "") -> None:
     """
     lines = [line.strip() for line in str(failure).split("\n")]  # it may be a list of mistakes
     words = ["FAILED:", *lines, outcome, f"[{failure.code}]"]
-    log_and_console(" ".join(filter(None, words)), logging.ERROR)
+    log_and_console(" ".join(filter(None, words)), "ERROR")
+
+
+def _log(message: str, level: str) -> None:
+    import logging  # here, so that `status` and `place` do not load it
+
+    logging.getLogger(LOGGER_NAME).log(getattr(logging, level), "ec2secrets: %s", message)
 
 
 def _other_serial_consoles() -> list[Path]:

@@ -8,10 +8,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Callable, NamedTuple
-from urllib.parse import SplitResult, urlsplit
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 from .errors import Failure
+
+if TYPE_CHECKING:
+    from urllib.parse import SplitResult
 
 ENDPOINT_FORM = "an http:// or https:// URL with no user name or query"
 PROXY_FORM = "a URL like http://host:3128 or http://user:password@host:3128, percent-encoded"
@@ -172,6 +174,8 @@ def _parse_url(text: object) -> SplitResult | None:
     """Return the parts of a URL that has a host and no query, or None for any other value."""
     if not isinstance(text, str) or not re.fullmatch(r"[!-~]{1,2000}", text):
         return None
+    from urllib.parse import urlsplit  # here, so that `status` and `place` do not load it
+
     try:
         url = urlsplit(text)
         has_address = re.fullmatch(_HOST, url.hostname or "") and url.port != 0

@@ -7,7 +7,7 @@
 #   ZSH   the folder of zsh's completions, below ROOT
 set -eu
 root=$1 site=$2 zsh=$3
-export PYTHONPATH="$root$site" PYTHONDONTWRITEBYTECODE=1 COLUMNS=80
+export PYTHONPATH="$root$site" PYTHONDONTWRITEBYTECODE=1
 manual=$root/usr/share/man/man1
 bash=$root/usr/share/bash-completion/completions
 mkdir -p "$manual" "$bash" "$root$zsh"

@@ -229,11 +229,12 @@ def test_it_waits_for_a_change_that_is_under_way(program):
 
 
 @pytest.mark.usefixtures("booted")
-def test_it_loads_no_slow_module(program):
-    command = [sys.executable, "-X", "importtime", program, "exec", "--env", "A=a", "--", "true"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+@pytest.mark.parametrize("words", ["exec --env A=a -- true", "status", "place a copy"])
+def test_the_commands_that_scripts_repeat_load_no_slow_module(program, tmp_path, words):
+    command = [sys.executable, "-X", "importtime", program, *words.split()]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     loaded = {line.split()[-1] for line in done.stderr.splitlines()}
-    slow = {"dataclasses", "logging", "subprocess", "ssl", "traceback", "ec2secrets.settings"}
+    slow = {"dataclasses", "email", "logging", "shutil", "subprocess", "ssl", "traceback"}
     assert ("json" in loaded, loaded & slow) == (True, set())
 
 

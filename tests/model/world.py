@@ -6,6 +6,7 @@ import contextlib
 import functools
 import io
 import json
+import logging
 import os
 import shutil
 import socket
@@ -20,7 +21,7 @@ from ec2secrets.cli.main import main
 from ec2secrets.errors import Failure, Outage, Transient
 from ec2secrets.node import boot
 from ec2secrets.references import syntax
-from ec2secrets.report import LOG
+from ec2secrets.report import LOGGER_NAME
 from ec2secrets.secretfiles import opening, systemd, user_commands
 from ec2secrets.secretfiles.commands import catch_up
 from ec2secrets.secretfiles.observed import Observed
@@ -151,7 +152,9 @@ def install(folder, patch):
     patch(syntax, "parse", functools.cache(syntax.parse))
     patch(files, "sync_folders", lambda folder: None)
 
-    patch(LOG, "disabled", True)  # or a failure would print the log of every sequence
+    patch(
+        logging.getLogger(LOGGER_NAME), "disabled", True
+    )  # or a failure would print the log of every sequence
     patch(socket.socket, "connect", _refuse)
     patch(socket, "getaddrinfo", _refuse)
     patch(subprocess.Popen, "_execute_child", _refuse)

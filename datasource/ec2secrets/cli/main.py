@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from .. import garbage
 from ..errors import Failure
 from ..usage.arguments import parse
 
@@ -35,7 +36,8 @@ def _run(argv: Sequence[str] | None) -> int:
     try:
         arguments = parse(argv)
         # Each command loads only its own needs: doctor has to run where botocore is missing.
-        command = importlib.import_module(f".{arguments.command}", __package__)
+        with garbage.uncollected():
+            command = importlib.import_module(f".{arguments.command}", __package__)
         return int(command.run(arguments))
     except Failure as failure:
         with contextlib.suppress(BrokenPipeError):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from .. import limits
 from ..errors import Failure
-from ..report import LOG
+from ..report import LOGGER_NAME
 from ..userdata.inputs import File
 
 # The Python API's messages name its keyword arguments in backticks, as in `kms_key`.
@@ -49,15 +48,18 @@ def complain_of(warnings: Iterable[str], failures: Iterable[Failure]) -> None:
 @contextlib.contextmanager
 def notices_on_stderr() -> Iterator[None]:
     """Show the lines that say what a fetch is waiting for. A boot has them only on the console."""
+    import logging  # here, so that `status` and `place` do not load it
+
+    logger = logging.getLogger(LOGGER_NAME)
     handler = logging.StreamHandler(sys.stderr)
-    level = LOG.level
-    LOG.addHandler(handler)
-    LOG.setLevel(logging.INFO)
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
     try:
         yield
     finally:
-        LOG.setLevel(level)
-        LOG.removeHandler(handler)
+        logger.setLevel(level)
+        logger.removeHandler(handler)
 
 
 def with_flags(message: str) -> str:

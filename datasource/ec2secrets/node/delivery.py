@@ -7,7 +7,6 @@ whole copy in the store or on the disk.
 from __future__ import annotations
 
 import contextlib
-import logging
 from collections.abc import Iterator
 from typing import Callable, TypeVar
 
@@ -105,7 +104,7 @@ class Delivery:
         if failure := self._delete(Deadline.after(DELETE_SECONDS)):
             advice = "The boot goes on, and the next one tries again."
             message = f"WARNING: {self._describe_undeleted()}: {failure} {advice}"
-            log_and_console(message, logging.WARNING)
+            log_and_console(message, "WARNING")
 
     def delete_briefly(self) -> None:
         """Delete the chunks for a short time, and leave the rest to the finishing unit.

@@ -9,15 +9,17 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import paths, report
 from ..errors import Failure
 from ..node import stage
-from ..node.state import State
 from ..report import Report
 from ..settings import Settings
-from ..stubs.pointer import Pointer
+
+if TYPE_CHECKING:  # only `finish` and `forget` need these
+    from ..node.state import State
+    from ..stubs.pointer import Pointer
 
 POLL_SECONDS = 1.0  # between checks of whether cloud-init has ended
 _STUB_RAN = Failure(
@@ -47,10 +49,14 @@ class Record(NamedTuple):
 
     @property
     def pointer(self) -> Pointer:
+        from ..stubs.pointer import Pointer
+
         return Pointer(**self.pointer_fields)
 
     @property
     def state(self) -> State:
+        from ..node.state import State
+
         return State(self.instance_folder, self.instance_id, self.pointer)
 
 

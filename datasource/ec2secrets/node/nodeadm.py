@@ -6,7 +6,6 @@ itself, so it would never see the NodeConfigs in the payload.
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -56,7 +55,7 @@ def _warn_if_node_cannot_join(payload: Sequence[Part], public: Sequence[Part]) -
     if any(b"nodeadm init" in part.body for part in (*public, *payload)):
         return  # a script joins the cluster itself
     reason = paths.NODEADM_UNSUITABLE_REASON.read_text().strip()
-    report.log_and_console(f"WARNING: {reason}", logging.WARNING)
+    report.log_and_console(f"WARNING: {reason}", "WARNING")
 
 
 def _names_a_cluster(parts: Sequence[Part]) -> bool:

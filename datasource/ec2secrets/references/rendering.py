@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from typing import Callable
 
 from ..errors import Failure
-from .filters import as_bytes, as_text
 
 
 class NoValue(Exception):
@@ -32,6 +31,7 @@ def render(
     import jinja2
 
     from . import jinja_dialect
+    from .filters import as_bytes, as_text
 
     def secret(name: str) -> str | jinja2.Undefined:
         try:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import limits
-from ..aws.endpoints import REGION
+from ..settings import REGION
 
 LINE_START = "# ec2secrets-file"
 REMEDY = f"Write it as `{LINE_START} NAME secret=ID` or `{LINE_START} NAME parameter=ID`"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from dataclasses import asdict
 from typing import Any
 
 from .. import paths
@@ -96,7 +95,7 @@ class Status:
             last_refresh = {"time": observed.last_refresh, **outcome}
         failed = self.file_problems
         return {
-            **asdict(self.report),
+            **vars(self.report),
             "files": observed.files(),
             "absent": observed.absent,
             "warnings": self.warnings(),

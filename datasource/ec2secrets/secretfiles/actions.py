@@ -13,7 +13,7 @@ from typing import NamedTuple
 from .. import paths
 from ..errors import Failure
 from ..references.placement import Placement
-from . import systemd, user_commands
+from . import systemd
 from .state import Node
 
 # In the order in which they run. A unit that has been restarted needs no reload.
@@ -78,6 +78,8 @@ def carry_out(due: Due, only_active_units: bool) -> Failure | None:
     verb, target = parts_of(due.action)
     retry = "The next `ec2secrets refresh` tries again"
     if verb == "run":
+        from . import user_commands  # here, so that a file with no command does not need it
+
         timeout = max(each.timeout for each in due.placements)
         if fault := user_commands.run(target, timeout):
             path = due.placements[0].destination

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .disk.access import Access
@@ -43,22 +42,22 @@ class Changing(NamedTuple):
     modified_ns: int  # of the new file
 
 
-@dataclass
 class Applied:
-    # By each placed file's path:
-    files: dict[str, Written] = field(default_factory=dict)
-    changing: dict[str, Changing] = field(default_factory=dict)  # left only by a run that is killed
-    rejected: dict[str, dict[str, str]] = field(default_factory=dict)  # versions, by reference
-    failed_places: dict[str, Problem] = field(default_factory=dict)
-    empty_mounts: dict[str, str] = field(default_factory=dict)  # for those that have no file yet
+    def __init__(self) -> None:
+        # By each placed file's path:
+        self.files: dict[str, Written] = {}
+        self.changing: dict[str, Changing] = {}  # left only by a run that is killed
+        self.rejected: dict[str, dict[str, str]] = {}  # versions, by reference
+        self.failed_places: dict[str, Problem] = {}
+        self.empty_mounts: dict[str, str] = {}  # for those that have no file yet
 
-    # By each reference's whole line:
-    origins: dict[str, Origin] = field(default_factory=dict)  # of the last value that was taken
-    revoked: list[str] = field(default_factory=list)  # those that the store last refused
+        # By each reference's whole line:
+        self.origins: dict[str, Origin] = {}  # of the last value that was taken
+        self.revoked: list[str] = []  # those that the store last refused
 
-    folders: dict[str, Access] = field(default_factory=dict)  # each one above a placed file
-    due: dict[str, Problem | None] = field(default_factory=dict)  # each action, and why it failed
-    timer_seconds: int | None = None  # of the timer that was installed for a declaration
+        self.folders: dict[str, Access] = {}  # each one above a placed file
+        self.due: dict[str, Problem | None] = {}  # each action, and why it failed
+        self.timer_seconds: int | None = None  # of the timer that was installed for a declaration
 
     def mount_of(self, path: str) -> str:
         """Return the mount point that a placed file has to be below."""
@@ -70,15 +69,15 @@ class Applied:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Applied:
-        return cls(
-            files={path: Written.from_json(each) for path, each in fields["files"].items()},
-            changing={path: Changing(*each) for path, each in fields["changing"].items()},
-            rejected=fields["rejected"],
-            failed_places=fields["failed_places"],
-            empty_mounts=fields["empty_mounts"],
-            origins={line: Origin(*each) for line, each in fields["origins"].items()},
-            revoked=fields["revoked"],
-            folders={path: Access(*each) for path, each in fields["folders"].items()},
-            due=fields["due"],
-            timer_seconds=fields["timer_seconds"],
-        )
+        applied = cls()
+        applied.files = {path: Written.from_json(each) for path, each in fields["files"].items()}
+        applied.changing = {path: Changing(*each) for path, each in fields["changing"].items()}
+        applied.rejected = fields["rejected"]
+        applied.failed_places = fields["failed_places"]
+        applied.empty_mounts = fields["empty_mounts"]
+        applied.origins = {line: Origin(*each) for line, each in fields["origins"].items()}
+        applied.revoked = fields["revoked"]
+        applied.folders = {path: Access(*each) for path, each in fields["folders"].items()}
+        applied.due = fields["due"]
+        applied.timer_seconds = fields["timer_seconds"]
+        return applied

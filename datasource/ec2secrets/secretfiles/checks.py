@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from .. import paths
 from ..errors import Failure
-from . import user_commands
 from .comparing import Comparison
 
 BOOT_SECONDS = 10.0  # for all of a boot's checks, since one may wait for a service
@@ -26,6 +25,8 @@ class Runner:
                 timeouts[check] = max(each.placement.timeout, timeouts.get(check, 0))
 
         for command, timeout in timeouts.items():
+            from . import user_commands  # here, so that a file with no check does not need it
+
             seconds = min(timeout, round(self._ends - time.monotonic(), 1))
             fault = "has not run, because the boot's time for checks was over"
             if seconds > 0:

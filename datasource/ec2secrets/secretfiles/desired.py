@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from .. import paths
@@ -16,19 +15,19 @@ from ..references.syntax import Reference
 VERSION = 1
 
 
-@dataclass
 class Desired:
     """Each mapping of references is by name, and each mapping of files is by path.
 
     Where two of these differ, what a command has said on the node wins over the user-data.
     """
 
-    at_launch: Declaration = field(default_factory=Declaration)  # the user-data's
-    applied: dict[str, Declaration] = field(default_factory=dict)  # by the file given to `apply`
-    added: dict[str, Reference] = field(default_factory=dict)
-    placed: dict[str, Placement] = field(default_factory=dict)
-    removed: dict[str, Reference] = field(default_factory=dict)  # of the user-data's references
-    unplaced: list[str] = field(default_factory=list)  # of the user-data's files
+    def __init__(self) -> None:
+        self.at_launch = Declaration()  # the user-data's
+        self.applied: dict[str, Declaration] = {}  # by the file given to `apply`
+        self.added: dict[str, Reference] = {}
+        self.placed: dict[str, Placement] = {}
+        self.removed: dict[str, Reference] = {}  # of the user-data's references
+        self.unplaced: list[str] = []  # of the user-data's files
 
     def references(self, in_user_data: Sequence[Reference]) -> dict[str, Reference]:
         """Return the references that are in force. `in_user_data` has its declared ones too."""
@@ -105,16 +104,16 @@ class Desired:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Desired:
-        placed = [Placement.from_json(each) for each in fields["placed"]]
-        applied = fields["applied"]
-        return cls(
-            at_launch=Declaration.from_json(fields["at_launch"]),
-            applied={source: Declaration.from_json(each) for source, each in applied.items()},
-            added=references_from(fields["added"]),
-            placed={each.destination: each for each in placed},
-            removed=references_from(fields["removed"]),
-            unplaced=fields["unplaced"],
-        )
+        desired = cls()
+        desired.at_launch = Declaration.from_json(fields["at_launch"])
+        for source, declaration in fields["applied"].items():
+            desired.applied[source] = Declaration.from_json(declaration)
+        desired.added = references_from(fields["added"])
+        for placement in map(Placement.from_json, fields["placed"]):
+            desired.placed[placement.destination] = placement
+        desired.removed = references_from(fields["removed"])
+        desired.unplaced = fields["unplaced"]
+        return desired
 
 
 def service_file(unit: str, name: str) -> str:

@@ -85,7 +85,10 @@ def observations(report: Report) -> Observed:
 
 def _added_and_removed(fields: Mapping[str, Any]) -> Desired:
     added = desired.references_from(fields["added"])
-    return Desired(added=added, removed=desired.references_from(fields["removed"]))
+    wanted = Desired()
+    wanted.added = added
+    wanted.removed = desired.references_from(fields["removed"])
+    return wanted
 
 
 def _entries(fields: Mapping[str, Any]) -> list[tuple[Placement, Mapping[str, Any]]]:

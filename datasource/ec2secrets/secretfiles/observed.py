@@ -5,10 +5,9 @@ Anyone may read this record, so no value belongs here, and no digest or length o
 
 from __future__ import annotations
 
-import calendar
 import json
 import time
-from dataclasses import dataclass, field
+from typing import Any
 
 from .. import files, paths
 from ..errors import Failure, Outage, RelayedCode
@@ -18,31 +17,32 @@ _TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 Problem = dict[str, str]  # a failure's code, cause and remedy
 
 
-@dataclass
 class Observed:
-    # By each reference's name:
-    sources: dict[str, str] = field(default_factory=dict)  # the rest of its line
-    origins: dict[str, Origin] = field(default_factory=dict)
-    reference_failures: dict[str, Problem] = field(default_factory=dict)  # why it is not current
-    outages: dict[str, Problem] = field(default_factory=dict)  # these hide none of the above
-    absent: list[str] = field(default_factory=list)  # those that have no file
+    def __init__(self, **recorded: Any) -> None:
+        # By each reference's name:
+        self.sources: dict[str, str] = {}  # the rest of its line
+        self.origins: dict[str, Origin] = {}
+        self.reference_failures: dict[str, Problem] = {}  # why it is not current
+        self.outages: dict[str, Problem] = {}  # these hide none of the above
+        self.absent: list[str] = []  # those that have no file
 
-    # By each placed file's path:
-    placement_failures: dict[str, Problem] = field(default_factory=dict)  # why it is not current
-    failed_places: dict[str, Problem] = field(default_factory=dict)  # that a full disk cannot hold
-    overwritten: dict[str, str] = field(default_factory=dict)  # warnings, until the next boot
+        # By each placed file's path:
+        self.placement_failures: dict[str, Problem] = {}  # why it is not current
+        self.failed_places: dict[str, Problem] = {}  # that a full disk cannot hold
+        self.overwritten: dict[str, str] = {}  # warnings, until the next boot
 
-    unit_failures: dict[str, Problem] = field(default_factory=dict)  # of drop-ins and the timer
-    warnings: dict[str, str] = field(default_factory=dict)  # by subject, while their cause lasts
-    due_since: dict[str, float] = field(default_factory=dict)  # by action, in time.monotonic()
-    last_refresh: str | None = None  # when a refresh last ended
-    refresh_failure: Problem | None = None  # why that one failed
-    refreshed: str | None = None  # when a refresh last succeeded
+        self.unit_failures: dict[str, Problem] = {}  # of drop-ins and the timer
+        self.warnings: dict[str, str] = {}  # by subject, while their cause lasts
+        self.due_since: dict[str, float] = {}  # by action, in time.monotonic()
+        self.last_refresh: str | None = None  # when a refresh last ended
+        self.refresh_failure: Problem | None = None  # why that one failed
+        self.refreshed: str | None = None  # when a refresh last succeeded
 
-    # Only `status` reads these, for a user who may not read the applied state.
-    public_problems: dict[str, Problem] = field(default_factory=dict)
-    public_stats: dict[str, list[int]] = field(default_factory=dict)
-    public_units: list[str] = field(default_factory=list)  # those that the files are for
+        # Only `status` reads these, for a user who may not read the applied state.
+        self.public_problems: dict[str, Problem] = {}
+        self.public_stats: dict[str, list[int]] = {}
+        self.public_units: list[str] = []  # those that the files are for
+        vars(self).update(recorded)
 
     def note_failure(self, name: str, failure: Failure) -> None:
         """Record why a reference has not been renewed."""
@@ -127,4 +127,6 @@ def timestamp(seconds: float) -> str:
 
 def seconds_since_1970(text: str) -> int:
     """Read a time that timestamp() wrote."""
+    import calendar  # here, because only `status --prometheus` needs it
+
     return calendar.timegm(time.strptime(text, _TIME_FORMAT))

@@ -10,7 +10,6 @@ import contextlib
 import functools
 import os
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Callable, NamedTuple
 
@@ -32,13 +31,13 @@ class Trigger(NamedTuple):
     is_new_place: bool = False  # whether the user asks for a file from the values as they are
 
 
-@dataclass
 class Outcome:
-    changed: list[str] = field(default_factory=list)  # names of references, and placed files
-    replaced: list[str] = field(default_factory=list)  # the files that had someone else's content
-    warnings: list[str] = field(default_factory=list)
-    failures: dict[str, Failure] = field(default_factory=dict)  # by the path that is at fault
-    unit_failures: dict[str, Failure] = field(default_factory=dict)  # of drop-ins and the timer
+    def __init__(self) -> None:
+        self.changed: list[str] = []  # names of references, and placed files
+        self.replaced: list[str] = []  # the files that had someone else's content
+        self.warnings: list[str] = []
+        self.failures: dict[str, Failure] = {}  # by the path that is at fault
+        self.unit_failures: dict[str, Failure] = {}  # of drop-ins and the timer
 
     def named_failures(self) -> list[Failure]:
         failures = {**self.failures, **self.unit_failures}

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import shlex
-import subprocess
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import Failure
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
 
 _PROPERTIES = (
     "LoadState,ActiveState,SubState,Result,ConditionResult,ConditionTimestampMonotonic,"
@@ -116,7 +118,9 @@ def succeeds(*arguments: str) -> bool:
     return _systemctl(*arguments).returncode == 0
 
 
-def _systemctl(*arguments: str) -> subprocess.CompletedProcess[str]:
+def _systemctl(*arguments: str) -> CompletedProcess[str]:
+    import subprocess  # here, so that a file with no unit does not need it
+
     command = ["systemctl", *arguments]
     try:
         return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)

@@ -19,6 +19,11 @@ _STUB_FORMS = "plain, gzip or base64; - is stdin"
 _DEFAULT_REGION = "default: that of your AWS configuration"
 
 
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    """Wrap help as the descriptions are wrapped. Finding the terminal's width is slow."""
+    return argparse.RawDescriptionHelpFormatter(prog, width=78)
+
+
 class _TopParser(Parser):
     def format_help(self) -> str:
         return guide.overview()  # argparse cannot put commands in groups
@@ -50,7 +55,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def parser(names: Iterable[str] = guide.COMMANDS) -> Parser:
     """Build the parser for the whole command line, with these commands."""
-    top = _TopParser("ec2secrets", description=guide.DESCRIPTION)
+    top = _TopParser("ec2secrets", description=guide.DESCRIPTION, formatter_class=_formatter)
     top.add_argument("--version", action="version", version=f"ec2secrets {__version__}")
     commands = top.add_subparsers(
         dest="command", required=True, metavar="COMMAND", parser_class=Parser
@@ -60,7 +65,7 @@ def parser(names: Iterable[str] = guide.COMMANDS) -> Parser:
             name,
             help=guide.COMMANDS[name].summary,
             description=guide.description(name),
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            formatter_class=_formatter,
         )
         add_arguments(name, command_parser)
     return top

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+import copy
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -65,16 +65,17 @@ def late_step() -> list[Failure]:
 
 
 def _read(node: Node, source: str, file: File) -> Declaration:
-    others = {name: each for name, each in node.desired.applied.items() if name != source}
-    known = dataclasses.replace(node.desired, applied=others).references(node.instance.references)
+    others = copy.copy(node.desired)
+    others.applied = {name: each for name, each in others.applied.items() if name != source}
+    known = others.references(node.instance.references)
     return reading.read_file(file.content, file.name, known.values())
 
 
 def _with_declaration(node: Node, source: str, declaration: Declaration) -> Desired:
     """Return the desired state that the file asks for, unless it conflicts with the rest."""
-    applied = {**node.desired.applied, source: declaration}
-    merge([Declaration(node.desired.added, node.desired.placed), *applied.values()])
-    wanted = dataclasses.replace(node.desired, applied=applied)
+    wanted = copy.copy(node.desired)
+    wanted.applied = {**wanted.applied, source: declaration}
+    merge([Declaration(wanted.added, wanted.placed), *wanted.applied.values()])
 
     references = wanted.references(node.instance.references)
     if len(references) > limits.REFERENCES:
