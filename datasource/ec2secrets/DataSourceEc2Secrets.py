@@ -15,6 +15,7 @@ cloud-init's quirks, which shape this class:
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 from email.message import Message
 from pathlib import Path
@@ -58,7 +59,7 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
             metadata_address=self.metadata_address,
             cloud_folder=Path(self.paths.get_cpath()),
             instance_folder=Path(self.paths.get_ipath_cur()),
-            read_config=self._image_config,
+            read_config=functools.cache(self._image_config),
             expand=lambda user_data: self._expand(user_data, include_errors),
             facts=facts.of(self),
             get_readers=self._readers,

@@ -103,6 +103,7 @@ MEASUREMENTS = {
     "20-chunks": (peers.measure, [("20 chunks", cases.Chunks(samples.kubeadm(136_000)))], 30),
     "declared-1": (peers.measure, [("1 secret, 1 file", Declared(1))], 30),
     "declared-10": (peers.measure, [("10 secrets, 10 files", Declared(10))], 40),
+    "declared-late": (peers.measure, [("10 files, written late", Declared(10, defer=True))], 20),
     "declared-100": (peers.measure, [("100 secrets, 100 files", Declared(100))], 15),
     "declared-1000": (Benchmark.memory, [("100 secrets, 1,000 files", Declared(100, 10))], 5),
     "cli-loop": (Benchmark.time, [("2 chunks", TWO_CHUNKS), ("10 references", TEN_REFERENCES)], 30),

@@ -64,12 +64,13 @@ class Declared(References):
 
     plain = b"#cloud-config\ntimezone: UTC\n"
 
-    def __init__(self, count, copies=1):
+    def __init__(self, count, copies=1, defer=False):
         self.names = [f"prod/secret{number}" for number in range(count)]
         endings = ["", *(f".{number}" for number in range(1, copies))]
         self.paths = {f"/etc/app/{n[5:]}{end}": n[5:] for n in self.names for end in endings}
         secrets = "".join(f"    {name[5:]}: {{secret: {name}}}\n" for name in self.names)
-        files = "".join(f"    - {{path: {path}, from: {n}}}\n" for path, n in self.paths.items())
+        more = ", defer: true" if defer else ""
+        files = "".join(f"    - {{path: {p}, from: {n}{more}}}\n" for p, n in self.paths.items())
         self.text = self.plain + f"ec2secrets:\n  secrets:\n{secrets}  files:\n{files}".encode()
 
     def store(self, aws):

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ... import limits, paths
-from ...declarations import reading
 from ...declarations.model import Declaration, merge
 from ...errors import Failure
 from ...node import last_boot
@@ -65,6 +64,8 @@ def late_step() -> list[Failure]:
 
 
 def _read(node: Node, source: str, file: File) -> Declaration:
+    from ...declarations import reading  # here, so that the late step does not load it
+
     others = copy.copy(node.desired)
     others.applied = {name: each for name, each in others.applied.items() if name != source}
     known = others.references(node.instance.references)
