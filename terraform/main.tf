@@ -1,6 +1,7 @@
 # Stores the content as chunks, in Secrets Manager or SSM. See docs/terraform.md.
 
-# A change to anything that the chunks hold replaces this resource, which gives them a new prefix.
+# A change to anything that the chunks hold replaces this resource. That gives them a new prefix, or
+# new versions if kept_versions.tf applies.
 resource "terraform_data" "inputs" {
   triggers_replace = sensitive(sha256(jsonencode([local.content, var.store, var.name, var.chunks, var.kms_key_arn])))
 
@@ -55,10 +56,12 @@ locals {
 
   # As publishing/descriptions.py writes it, for `ec2secrets list` and `ec2secrets sweep`.
   use         = var.keep ? "kept" : "one-time"
-  description = local.is_marked ? "ec2secrets ${local.use} payload: chunks=${var.chunks} prefix=${local.prefix}" : null
+  description = local.is_marked || local.has_versions ? "ec2secrets ${local.use} payload: chunks=${var.chunks} prefix=${local.prefix}" : null
 
-  # The id depends on both resources, so it is new even if an apply stopped after replacing only one.
-  id     = substr(sha256("${terraform_data.inputs.id} ${terraform_data.random_line.id}${local.keep_change}"), 0, 32)
+  # This depends on both resources, so it is new even if an apply stopped after replacing only one.
+  content_id = "${terraform_data.inputs.id} ${terraform_data.random_line.id}${local.keep_change}"
+
+  id     = substr(sha256(local.has_versions ? terraform_data.names[0].id : local.content_id), 0, 32)
   prefix = "${local.ssm ? "/" : ""}${var.name}/${local.id}"
   plain  = sensitive("${terraform_data.random_line.triggers_replace}\n${local.content}")
 
@@ -66,7 +69,7 @@ locals {
   chunk_size = local.ssm ? 4000 : 65536
   estimate   = length(base64gzip(sensitive(local.content)))
   needed     = nonsensitive(sensitive(ceil((local.estimate + 128) / local.chunk_size)))
-  stream     = base64gzip(local.plain)
+  stream     = local.has_versions ? terraform_data.stream[0].triggers_replace.value : base64gzip(local.plain)
   cuts       = [for n in range(var.chunks) : 4 * floor(n * length(local.stream) / 4 / var.chunks)]
   ends       = concat(slice(local.cuts, 1, var.chunks), [length(local.stream)])
   pieces     = [for n, cut in local.cuts : substr(local.stream, cut, local.ends[n] - cut)]
@@ -86,9 +89,9 @@ resource "aws_secretsmanager_secret" "chunk" {
   }
 }
 
-# A prefix's chunks never change, even if a later Terraform compresses differently.
+# A one-time payload's chunks never change, even if a later Terraform compresses differently.
 resource "aws_secretsmanager_secret_version" "chunk" {
-  count         = local.ssm ? 0 : var.chunks
+  count         = local.ssm || local.has_versions ? 0 : var.chunks
   secret_id     = aws_secretsmanager_secret.chunk[count.index].arn
   secret_binary = local.pieces[count.index]
 

@@ -21,7 +21,7 @@ output "user_data" {
   # The stub's exact size is known only at apply. This catches a clear excess when planning.
   precondition {
     condition     = local.known_bytes <= 15500
-    error_message = "public_parts, references and files put the stub over EC2's limit of 16,384 bytes. Use fewer references, or move some parts into content. Leave keep = true if several nodes boot from it."
+    error_message = "public_parts, references, files and chunks put the stub over EC2's limit of 16,384 bytes. Use fewer references or chunks, or move some parts into content. Leave keep = true if several nodes boot from it."
   }
   precondition {
     condition     = local.stub_bytes <= 16384

@@ -17,6 +17,7 @@ locals {
       keep    = var.keep
     },
     { for key in compact([var.kms_key_arn]) : "kms_key" => key },
+    { for key in ["version_ids"] : key => aws_secretsmanager_secret_version.kept[*].version_id if local.has_versions },
   )
   reference_lines = join("", formatlist("%s\n", module.references.lines))
   boothook = {
@@ -60,5 +61,8 @@ locals {
 
   # The part of the stub that is known before the chunks and the code are stored.
   known_text  = join("", module.loader[*].program, local.users_parts[*].content, module.declaration.parts[*].content, [local.reference_lines])
-  known_bytes = length(base64encode(local.known_text)) * 3 / 4
+  known_bytes = length(base64encode(local.known_text)) * 3 / 4 + local.version_id_bytes
+
+  # Each id has 36 characters, two quotes and a comma.
+  version_id_bytes = local.has_versions ? 39 * var.chunks : 0
 }

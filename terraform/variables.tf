@@ -89,7 +89,7 @@ variable "store" {
 }
 
 variable "name" {
-  description = "How the chunks' names begin. A slash and a random id follow, which change with the content."
+  description = "How the chunks' names begin. A slash and a random id follow. Changing it deletes every older version of the content."
   type        = string
   default     = "ec2secrets"
   nullable    = false

@@ -126,7 +126,7 @@ def test_the_first_example_reaches_a_node_with_one_apply(tofu, launch_with_syste
     machine = recipes.boot(launch_with_systemctl, user_data, role_policies(iam), stock=True)
     assert machine.read("/etc/agent/api-key") == PASSWORD
 
-    # An upgrade deletes the code of older versions, so the default version must follow each change.
+    # A new instance gets the newest user-data only if the default version follows each change.
     resources = json.loads((project.folder / "terraform.tfstate").read_text())["resources"]
     (template,) = [each for each in resources if each["type"] == "aws_launch_template"]
     assert template["instances"][0]["attributes"]["update_default_version"] is True
@@ -155,24 +155,25 @@ def test_two_regions_two_stacks_and_an_upgrade(tofu, launch, cloud, aws, tmp_pat
     denied = [deletion, request(READ, neighbours_code.chunk_name(0))]
     assert_least(old["iam_policy"], node_requests(aws), also_denied=denied)
 
-    # The new release has an edit, and has grown by a chunk. Its checkout has CRLF.
+    # The new release has another file. Its checkout has CRLF.
     package = tmp_path / "datasource/ec2secrets"
-    (package / "added.py").write_text("# more\n" * (archive.PIECE_LENGTH // 8))
+    (package / "added.py").write_text("# more\n")
     for path in [*package.rglob("*.py"), package / "loading/loader.txt"]:
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    check_the_order_of_an_upgrade(project.apply())
+    project.apply()
     new = project.output("node")
-    assert code_of(new).chunks == code_of(old).chunks + 1
-    assert stored_code(aws) == chunk_names(code_of(new)) | chunk_names(neighbours_code)
+    assert code_of(new).sha256 != code_of(old).sha256
+    assert stored_code(aws) == chunk_names(code_of(old)) | chunk_names(neighbours_code)
     assert new["iam_policy"] == old["iam_policy"]
     assert "\r" not in new["text"]
 
-    # A running node needs the old code no longer, and a new one needs only the new code.
+    # A running node has its own copy of the old code. A new one can boot from either version.
     aws.code_calls.clear()
     assert_clean(running.boot())
     assert aws.code_calls == []
-    machine = recipes.boot(launch, user_data(new), [new["iam_policy"]], stock=True)
-    assert machine.read("/etc/db") == PASSWORD
+    for outputs in (old, new):
+        machine = recipes.boot(launch, user_data(outputs), [new["iam_policy"]], stock=True)
+        assert machine.read("/etc/db") == PASSWORD
 
     project.run("destroy", "-auto-approve")
     assert stored_code(aws) == chunk_names(neighbours_code)
@@ -183,6 +184,7 @@ def check_that_python_builds_the_same(outputs, aws):
     assert outputs["parts"][0]["content"].encode() == loaders.part(code).body
     stored = [aws.get("secretsmanager", code.chunk_name(number)) for number in range(code.chunks)]
     assert gzip.decompress(b"".join(stored)) == archive.text()
+    assert max(map(len, stored)) < 60_000, "raise `chunks` in loader/archive.tf before one is full"
 
     described = aws.admin("secretsmanager", "DescribeSecret", SecretId=code.chunk_name(0))
     assert described["Tags"] == [{"Key": "team", "Value": "a"}]
@@ -212,19 +214,6 @@ def check_the_main_module_in_ireland(outputs, launch, cloud):
     cloud.imds.region = "us-east-1"
     cloud.aws.calls.clear()
     cloud.aws.code_calls.clear()
-
-
-def check_the_order_of_an_upgrade(shown):
-    """The new code is stored, then the launch template changes, and then the old code goes."""
-    code = r"module\.node\.module\.loader\S*"
-    steps = {
-        "stored": rf"{code}version\.code\S*: Creation complete",
-        "template": r"aws_launch_template\.node: Modif",
-        "deleted": rf"{code} \(deposed.*: Destroying",
-    }
-    order = [step for line in shown.splitlines() for step in steps if re.match(steps[step], line)]
-    assert set(order) == set(steps)
-    assert order == sorted(order, key=list(steps).index)
 
 
 def loader_of_0_3_0(aws):

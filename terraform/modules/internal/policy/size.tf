@@ -2,7 +2,7 @@
 # policy, or attach one of their own.
 locals {
   # The statements for chunks, a key and the loader's code are not known when planning.
-  room_for_other_statements = 700
+  room_for_other_statements = 1000
   characters                = length(jsonencode(local.statements)) + local.room_for_other_statements
 
   # A check warns if it cannot be decided when planning, as with an ARN that is still unknown. So it

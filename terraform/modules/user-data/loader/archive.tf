@@ -1,4 +1,4 @@
-# The archive of the node's code, exactly as publishing/archive.py builds it.
+# The archive of the node's code, whose text is exactly what publishing/archive.py builds.
 # See docs/internals/formats.md.
 
 # Terraform does not evaluate variables while it validates. So the files are read only for a stock
@@ -30,7 +30,9 @@ locals {
   })
   sha256 = sha256(local.archive)
 
-  # The text is cut before it is compressed, so the number of chunks does not depend on a compressor.
-  chunk_characters = 150000
-  chunks           = ceil(length(local.archive) / local.chunk_characters)
+  # The text is cut into even pieces, and each is compressed into one secret of at most 64 KiB.
+  # A later release may raise the number. To lower it would delete secrets that older loaders name.
+  chunks       = 5
+  piece_length = ceil(length(local.archive) / local.chunks)
+  pieces       = [for n in range(local.chunks) : substr(local.archive, n * local.piece_length, local.piece_length)]
 }

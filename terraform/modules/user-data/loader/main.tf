@@ -18,12 +18,12 @@ module "region" {
 resource "terraform_data" "owner" {}
 
 locals {
-  folder = "ec2secrets-code/terraform/${substr(sha256(terraform_data.owner.id), 0, 16)}"
-  prefix = "${local.folder}/${substr(local.sha256, 0, 16)}"
+  id     = sha256(terraform_data.owner.id)
+  folder = "ec2secrets-code/terraform/${substr(local.id, 0, 16)}"
+  prefix = "${local.folder}/${substr(local.id, 16, 16)}"
 }
 
-# An upgrade changes the names. Terraform stores the new code, updates all that uses the loader, and
-# deletes the old code last. A recovery window would block the names if the upgrade were undone.
+# The names stay, and an upgrade adds a version to each secret. So an older loader finds its own code.
 resource "aws_secretsmanager_secret" "code" {
   count                   = local.chunks
   name                    = "${local.prefix}-${count.index}"
@@ -36,15 +36,28 @@ resource "aws_secretsmanager_secret" "code" {
   }
 }
 
-# The name has the digest, so a value never has to change, even if Terraform's compressor does.
-resource "aws_secretsmanager_secret_version" "code" {
-  count         = local.chunks
-  secret_id     = aws_secretsmanager_secret.code[count.index].arn
-  secret_binary = base64gzip(substr(local.archive, count.index * local.chunk_characters, local.chunk_characters))
+# Remembers each compressed piece, so that a Terraform that compresses differently changes nothing.
+resource "terraform_data" "piece" {
+  count = local.chunks
+  triggers_replace = {
+    sha256 = sha256(local.pieces[count.index])
+    value  = sensitive(base64gzip(local.pieces[count.index])) # which keeps it out of a plan's text
+  }
 
   lifecycle {
     create_before_destroy = true
-    ignore_changes        = [secret_binary]
+    ignore_changes        = [triggers_replace.value]
+  }
+}
+
+# Destroying this resource leaves the version in Secrets Manager, where its id still finds it.
+resource "aws_secretsmanager_secret_version" "code" {
+  count         = local.chunks
+  secret_id     = aws_secretsmanager_secret.code[count.index].arn
+  secret_binary = terraform_data.piece[count.index].triggers_replace.value
+
+  lifecycle {
+    create_before_destroy = true
   }
 }
 
@@ -52,17 +65,18 @@ locals {
   # The region comes from the stored values, so nothing can use the loader before they all exist.
   stored_arns = aws_secretsmanager_secret_version.code[*].secret_id
   code = {
-    chunks = local.chunks
-    prefix = local.prefix
-    region = one(distinct([for arn in local.stored_arns : split(":", arn)[3]]))
-    sha256 = local.sha256
-    suffix = module.region.dns_suffix
+    chunks      = local.chunks
+    prefix      = local.prefix
+    region      = one(distinct([for arn in local.stored_arns : split(":", arn)[3]]))
+    sha256      = local.sha256
+    suffix      = module.region.dns_suffix
+    version_ids = aws_secretsmanager_secret_version.code[*].version_id
   }
   program = replace(file("${local.package}/loading/loader.txt"), "\r\n", "\n")
 
-  # One ? for each character of the digest, of the chunk's number, and of the ARN's random ending.
-  # The policy thus stays the same in an upgrade, when nodes may launch with either version.
-  any_version = "${local.folder}/????????????????-?-??????"
+  # One ? for each character of the prefix's end, of the chunk's number, and of the ARN's random
+  # ending. This also covers the code that 0.4.0 stored, which nodes read until the upgrade ends.
+  any_chunk = "${local.folder}/????????????????-?-??????"
 }
 
 output "part" {
@@ -83,6 +97,6 @@ output "statement" {
   value = {
     Effect   = "Allow"
     Action   = ["secretsmanager:GetSecretValue"]
-    Resource = ["arn:${module.region.partition}:secretsmanager:${module.region.name}:*:secret:${local.any_version}"]
+    Resource = ["arn:${module.region.partition}:secretsmanager:${module.region.name}:*:secret:${local.any_chunk}"]
   }
 }
