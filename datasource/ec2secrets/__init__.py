@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .publishing.api import *  # noqa: F403
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 _FUNCTIONS = ["canary", "delete", "inspect", "loader", "publish"]
 _TYPES = [
     "Deletion",
