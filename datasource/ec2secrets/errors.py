@@ -55,6 +55,8 @@ Code = Literal[
     "aws-configuration",
     "no-stub",
     "prefix-taken",
+    "prefix-busy",
+    "old-stub",
     "chunks-left",
     "interrupted",
     "needs-root",

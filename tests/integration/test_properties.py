@@ -24,6 +24,7 @@ pointers = st.builds(
     keep=st.booleans(),
     kms_key=st.none() | st.just("alias/k"),
     endpoint=st.none(),
+    version_ids=st.none(),
 )
 
 

@@ -47,11 +47,10 @@ def test_each_stub_gets_its_own_version(aws, node, one_id):
     assert set(aws.operations()) == {"GetSecretValue"}
 
 
-def test_version_ids_change_neither_the_saved_name_nor_the_policy(aws, node):
+def test_version_ids_do_not_change_the_saved_name(aws, node):
     target = stored(aws, script("a"))
     with_ids, without = writing.stub(target), writing.stub(target._replace(version_ids=None))
     assert node.state(with_ids).path == node.state(without).path
-    assert ec2secrets.inspect(with_ids).iam_policy == ec2secrets.inspect(without).iam_policy
 
 
 def test_a_missing_version_is_explained_and_no_id_is_shown(aws, node, cli, console, caplog):

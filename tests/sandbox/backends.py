@@ -49,7 +49,19 @@ class Moto:
         headers = {name: value for name, value in headers.items() if name.lower() != "host"}
         with lock:
             reply = client.open(path, method=method, headers=headers, data=body)
-        return reply.status_code, reply.data, reply.content_type
+        answer = reply.data
+        if reply.status_code == 200 and b'"VersionIdsToStages"' in answer:
+            answer = _without_unlabelled_versions(answer)
+        return reply.status_code, answer, reply.content_type
+
+
+def _without_unlabelled_versions(answer):
+    """Unlike moto, AWS describes and lists only those versions of a secret that have a label."""
+    fields = json.loads(answer)
+    for secret in fields.get("SecretList", [fields]):
+        for key in {"VersionIdsToStages", "SecretVersionsToStages"} & secret.keys():
+            secret[key] = {version: labels for version, labels in secret[key].items() if labels}
+    return json.dumps(fields).encode()
 
 
 class Memory:

@@ -1,6 +1,7 @@
 """ec2secrets publish: store a payload, and print its stub.
 
 If the stub cannot be printed, the chunks are deleted again, because nothing would point to them.
+Those of --keep with --prefix stay: other stubs may need them, and the next run prints this one.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from collections.abc import Iterator
 from ..errors import Failure
 from ..publishing.account import Progress
 from ..publishing.deletion import delete
-from ..publishing.publication import publish
+from ..publishing.publication import can_be_repeated, publish
 from ..publishing.upload import ChunksLeft
 from .signals import signals_noted
 from .terminal import complain, read_file, show_progress
@@ -51,8 +52,9 @@ def run(arguments: Namespace) -> int:
                 raise KeyboardInterrupt
             print_whole(published.user_data + line_end)
         except (Failure, KeyboardInterrupt):
-            with leftovers_named():
-                delete(published.user_data, progress=progress, **connection)
+            if not can_be_repeated(arguments.keep, arguments.prefix):
+                with leftovers_named():
+                    delete(published.user_data, progress=progress, **connection)
             raise
     for warning in published.warnings:
         complain(f"warning: {warning}.")

@@ -65,6 +65,8 @@ def remove_chunks(
     """Delete a pointer's chunks. Return what was done, and the reason for each that is left."""
     require_endpoint(target, endpoint_url)
     account = _ConfirmingAccount(target, profile, endpoint_url, session)
+    if target.version_ids:
+        _refuse_old_stub(account, target)
     left = account.remove(chunk_names(target), progress)
     deletion = Deletion(
         deleted=account.names_with("deleted"),
@@ -77,6 +79,24 @@ def remove_chunks(
 def chunk_names(target: Pointer) -> list[str]:
     """Return the name of each chunk that a pointer counts, in order."""
     return [target.chunk_name(number) for number in range(target.chunks)]
+
+
+def _refuse_old_stub(account: Account, target: Pointer) -> None:
+    """Refuse unless the stub's version is the current one. AWS cannot delete a version alone."""
+    for number, name in enumerate(chunk_names(target)):
+        try:
+            current = account.store.read_value(account.call, name, None).version
+        except CallFailed as failure:
+            if is_missing(failure, account.store):
+                continue
+            raise
+        if current != target.version_id(number):
+            raise Failure(
+                f"{name} has a newer version than this stub's, which would be deleted with it",
+                "To delete every version, give the newest stub, or run "
+                f"`ec2secrets delete --prefix {target.prefix}`",
+                "old-stub",
+            )
 
 
 class _ConfirmingAccount(Account):

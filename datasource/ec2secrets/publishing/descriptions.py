@@ -15,6 +15,8 @@ from ..stubs.pointer import Pointer
 
 ONE_TIME = "one-time"  # the node deletes the chunks
 KEPT = "kept"  # the chunks stay, for any number of nodes
+# How the VersionIds of `publish` begin. Every stub for such a secret names a version.
+VERSION_ID_START = "ec2secrets-"
 
 _MARK = re.compile(
     f"ec2secrets (?P<use>{ONE_TIME}|{KEPT}) payload: "

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from . import descriptions
 from .account import Account
 
 # Cluster API Provider AWS (CAPA) gives each chunk this tag, with the role of its machine.
@@ -34,15 +35,23 @@ def entries(account: Account) -> list[Entry]:
 
 def _secrets(account: Account) -> Iterator[Entry]:
     """List Secrets Manager. AWS leaves out secrets that are scheduled for deletion."""
-    for secret in _paginate(account, "ListSecrets", "SecretList", MaxResults=100):
+    for secret in paginate(account, "ListSecrets", "SecretList", MaxResults=100):
         tags = {tag["Key"]: tag.get("Value") for tag in secret.get("Tags", [])}
         yield Entry(
             name=secret["Name"],
             identifier=secret["ARN"],
             description=secret.get("Description", ""),
-            created=secret.get("CreatedDate"),
+            created=_date_of_value(secret),
             has_capa_tag=tags.get(_CAPA_TAG) in _CAPA_ROLES,
         )
+
+
+def _date_of_value(secret: dict[str, Any]) -> datetime | None:
+    """Return when a secret was created or, if it may have had new versions, last changed."""
+    version_ids = secret.get("SecretVersionsToStages", {})
+    is_from_publish = any(each.startswith(descriptions.VERSION_ID_START) for each in version_ids)
+    has_versions = is_from_publish or len(version_ids) > 1  # Terraform's last one keeps its label
+    return secret.get("LastChangedDate" if has_versions else "CreatedDate")
 
 
 def _parameters(account: Account) -> Iterator[Entry]:
@@ -65,10 +74,10 @@ def _parameters(account: Account) -> Iterator[Entry]:
 
 
 def _describe_parameters(account: Account, **filters: Any) -> Iterator[dict[str, Any]]:
-    return _paginate(account, "DescribeParameters", "Parameters", MaxResults=50, **filters)
+    return paginate(account, "DescribeParameters", "Parameters", MaxResults=50, **filters)
 
 
-def _paginate(
+def paginate(
     account: Account, operation: str, result_key: str, **parameters: Any
 ) -> Iterator[dict[str, Any]]:
     """Yield the items of every page. An empty page is not the end: only a missing token is."""

@@ -9,6 +9,8 @@ from typing import Any
 from ..errors import Failure
 from .account import Account, CallFailed, Progress
 
+_MAY_BE_IN_USE = Failure("another publish may be using it", "Try again", "chunks-left")
+
 
 class ChunksLeft(Failure):
     """Some chunks could not be removed.
@@ -31,6 +33,32 @@ class ChunksLeft(Failure):
         return ChunksLeft, (self.left, self.after)
 
 
+class NameTaken(Failure):
+    """Something is stored already under a chunk's name. `reason` says why it cannot be reused."""
+
+    def __init__(self, name: str, reason: str = "") -> None:
+        cause = f"{name} exists already, {reason}" if reason else f"{name} exists already"
+        super().__init__(cause, "Choose another `prefix`", "prefix-taken")
+        self.name = name
+        self.reason = reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let pickle rebuild the exception, as a process pool does."""
+        return NameTaken, (self.name, self.reason)
+
+
+def parameters(
+    tags: Iterable[tuple[str, str]], description: str, version_id: str | None
+) -> dict[str, Any]:
+    """Return the further parameters for the call that creates each of a payload's chunks."""
+    found: dict[str, Any] = {"Description": description}
+    if tag_list := [{"Key": key, "Value": value} for key, value in tags]:
+        found["Tags"] = tag_list
+    if version_id:
+        found["ClientRequestToken"] = version_id  # AWS makes this the VersionId
+    return found
+
+
 def create_chunks(
     account: Account,
     chunks: Mapping[str, bytes],
@@ -38,24 +66,27 @@ def create_chunks(
     tags: Iterable[tuple[str, str]],
     progress: Progress,
     description: str,
+    version_id: str | None = None,
+    is_shared: bool = False,
 ) -> None:
     """Create the chunks, which are given by name.
 
     After any exception, even one from `progress`, delete the chunks that this call created. A name
     that was already taken is never overwritten or deleted.
-    """
-    parameters: dict[str, Any] = {"Description": description}
-    tag_list = [{"Key": key, "Value": value} for key, value in tags]
-    if tag_list:
-        parameters["Tags"] = tag_list
 
-    upload = _Upload(account, kms_key, parameters)
+    With `is_shared`, another publish may give out a stub for the chunks as soon as they all exist.
+    From then on, none is deleted.
+    """
+    upload = _Upload(account, kms_key, parameters(tags, description, version_id))
     try:
         for number, (name, chunk) in enumerate(chunks.items(), 1):
             progress("storing", number, len(chunks))
             upload.create(name, chunk)
     except BaseException as error:
-        left = upload.roll_back(progress)
+        if is_shared and upload.most_created() == len(chunks):
+            left = dict.fromkeys(chunks, _MAY_BE_IN_USE)
+        else:
+            left = upload.roll_back(progress)
         if not left:
             raise
         interrupted = Failure("publishing was interrupted", "Try again", "interrupted")
@@ -85,6 +116,10 @@ class _Upload:
             raise
         self._created.append(name)
 
+    def most_created(self) -> int:
+        """Return how many chunks this upload may have created."""
+        return len(self._created) + len(self._possibly_created)
+
     def roll_back(self, progress: Progress) -> dict[str, Failure]:
         """Delete the chunks created so far. Return the names that may remain, with the reasons."""
 
@@ -104,8 +139,7 @@ class _Upload:
             if stored is None:  # reads can lag behind writes, so this proves nothing
                 self._possibly_created[f"{name}, if it was created"] = failure
         if failure.aws_code == self._account.store.exists:
-            cause = f"{name} exists already"
-            raise Failure(cause, "Choose another `prefix`", "prefix-taken") from None
+            raise NameTaken(name) from None
         raise failure
 
     def _read_back(self, name: str) -> bytes | None:

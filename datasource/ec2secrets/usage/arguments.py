@@ -133,7 +133,11 @@ def _publish(parser: Parser) -> None:
     _store(parser, default="secretsmanager")
     add("--region", help=_DEFAULT_REGION)
     _flag(parser, "--keep", "nodes leave the chunks, so that many can boot")
-    add("--prefix", help="how the chunks' names begin (default: ec2secrets/<random>)")
+    add(
+        "--prefix",
+        help="how the chunks' names begin (default: ec2secrets/<random>). With --keep, you can "
+        "publish to it again",
+    )
     add("--kms-key", metavar="KEY", help="a KMS key's id, ARN or alias")
     _repeatable(parser, "--tag", "KEY=VALUE", "may be repeated")
     _repeatable(parser, "--public", "FILE", "a part for the stub itself")
