@@ -24,7 +24,6 @@ NODE_CALLS = {
 }
 CODE = "ec2secrets-code/"
 STORES = ("secretsmanager", "ssm")
-_BY_ARN = ("DeleteSecret", "PutSecretValue", "UpdateSecretVersionStage")
 _STATUS = {"InternalServiceError": 500, "ServiceUnavailable": 503}
 _REFUSALS = {
     "expired": ("InvalidSignatureException", "Signature expired:"),
@@ -148,7 +147,7 @@ class Aws:
         asked = json.loads(request.body) if operation else {}
         name = address = asked.get("Name") or asked.get("SecretId") or asked.get("Path") or ""
         name = name or asked.get("ResourceId", "")
-        if operation in _BY_ARN:  # the caller gives the ARN, and tests know the name
+        if operation == "DeleteSecret":  # a node gives the ARN, and tests know the name
             name = re.sub(r"^arn:.*:secret:(.*)-\w{6}$", r"\1", name)
         assumption = sts.assumption_in(request)
         if assumption:
