@@ -28,6 +28,7 @@ class Model:
         self.known = {}  # the last text that this boot got. After a kill, also the one before.
         self.taken = {}  # the last version in its own file, on any boot. After trouble, several.
         self.refused = set()  # denied or missing, when the store last answered
+        self.surely_recorded = set()  # those refusals that a run with room on its disk has heard
         self.unreachable = set()  # at the last attempt
         self.stale = {}  # this boot has gone on without the store, with these texts if any
         self.from_replica = set()
@@ -145,6 +146,8 @@ class Model:
                 if not run.was_cut_short:
                     self.refused.add(name)
                     self.unreachable.discard(name)
+                if not run.met:
+                    self.surely_recorded.add(name)
             else:
                 self._note_value(name, answer, run, is_boot)
         before_any_kill = {name: self.known[name][0] for name in self.view()}
@@ -167,6 +170,7 @@ class Model:
         earlier = self.known.get(name, []) if run.was_cut_short else []
         self.known[name] = [*earlier, version.text]
         self.refused.discard(name)
+        self.surely_recorded.discard(name)
         self.unreachable.discard(name)
         if not run.was_cut_short:
             self.stale.pop(name, None)
@@ -176,6 +180,7 @@ class Model:
             self.taken[name] = [version]
 
     def note_power_off(self):
+        self.refused &= self.surely_recorded
         self.maybe_failed_places |= self.failed_places & self.unsaved_failures
         self.failed_places -= self.unsaved_failures
         # A killed run's change of /run is gone, and need not have counted. So the text from before
@@ -323,7 +328,7 @@ class Model:
         self.references.discard(name)
         for by_name in (self.known, self.taken, self.stale):
             by_name.pop(name, None)
-        for names in (self.refused, self.unreachable, self.from_replica):
+        for names in (self.refused, self.surely_recorded, self.unreachable, self.from_replica):
             names.discard(name)
 
     def forget_file(self, path, run):

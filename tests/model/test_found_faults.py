@@ -124,3 +124,15 @@ def test_ctrl_c_does_not_leave_a_new_places_file_under_the_earlier_placement():
         user.place(FILES["run cert"], trouble)
         is_written = user.world.machine.read("run/app/cert") == user.world.own_value("cert")
         assert is_written == (user.model.files["run/app/cert"] == FILES["run cert"])
+
+
+def test_a_denial_that_a_full_disk_kept_from_the_records_is_found_again_after_an_outage():
+    for user, trouble in at_every_call("full disk", ("cert", "key")):
+        store = user.world.store
+        store.denied.update(("cert", "key"))
+        user.reboot(trouble, early_units=())
+        store.down.update(("cert", "key"))
+        user.reboot(None, early_units=())
+        store.down.clear()
+        user.finish(None)
+        assert user.world.status()[0] == 1
