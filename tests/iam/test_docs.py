@@ -1,5 +1,6 @@
 """The policies in the docs. tests/terraform and tests/tools judge those of the recipes."""
 
+import json
 import re
 import time
 
@@ -112,6 +113,19 @@ def test_publishing_with_tags_and_a_key(aws, cli, store, tagging, encrypting):
     denied = [*on_another_name([tag]), key_request(KEY + "2", store)]
     document = from_table("settings.md", store, "`publish`", "--tag", "--kms-key")
     assert_decides(document, allowed, denied)
+
+
+@pytest.mark.parametrize(("store", "second"), [("secretsmanager", "y"), ("ssm", "x")])
+def test_publishing_again(aws, store, second):
+    """Only Secrets Manager takes new content."""
+    prefix = "ec2secrets/web"
+    for word in ("x", second):
+        ec2secrets.publish(script(word), store=store, keep=True, prefix=prefix, tags={"a": "b"})
+    made = operator_requests(aws)
+    row = from_table("settings.md", store, "`--keep`")
+    assert set(row["Statement"][0]["Action"]) <= {asked.action for asked in made}
+    document = from_table("settings.md", store, "`publish`", "`--keep`")
+    assert_decides(json.dumps(document).replace("PREFIX", prefix), made, on_another_name(made))
 
 
 def test_storing_the_loaders_code_twice(aws, cli):
