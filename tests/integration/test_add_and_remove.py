@@ -172,3 +172,11 @@ def test_user_data_may_go_on_placing_what_was_removed(node, cli):
     status, _, errors = cli("place", "a", "out")
     assert (status, "is left as it is" in errors, os.path.exists("out")) == (0, True, False)
     assert cli("refresh")[::2] == (0, "")
+
+
+def test_status_explains_a_reference_on_a_node_whose_boot_needed_none(node, aws, cli):
+    aws.put_text("secretsmanager", "db", "one")
+    node.boot(b"#!/bin/sh\n")
+    assert cli("add", "db", "secret=db")[0] == 0
+    status, output, _ = cli("status")
+    assert (status, b"no-stub (this boot needed no secret" in output) == (0, True)

@@ -120,7 +120,7 @@ def test_a_value_that_fails_its_check_is_left_nowhere(
     rotate(aws, "old", key=VALUE, db="new")
 
     result = cli("refresh", *["--keep-going"] * keep_going)
-    assert_fails(result, "check-failed", "its --check command ended with status 1")
+    assert_fails(result, "check-failed", "the check for it ended with status 1")
     assert (read("key", "key-alone"), node.secrets()["key"]) == (["old", "old"], b"old")
     assert read("db") == ["new" if keep_going else "old"]
     assert (systemctl.take_reloads(), take_notes(tmp_path)) == (["app.service"] * keep_going, [])
@@ -130,7 +130,7 @@ def test_a_value_that_fails_its_check_is_left_nowhere(
 
     node.boot(USER_DATA)
     assert read("key", "key-alone", "db") == ["old", "old", "new"]
-    assert "its --check command ended with status 1" in console.read_text()
+    assert "the check for it ended with status 1" in console.read_text()
 
     rotate(aws, "good")
     assert (cli("refresh")[0], read("key", "key-alone")) == (0, ["good"] * 2)

@@ -91,6 +91,8 @@ def _meaning(status: Status) -> str:
         return "cloud-init was given the payload, which is now forgotten"
     if report.state == "delivered" and not report.prefix:
         return "the referenced files are in /run/ec2secrets/secrets"
+    if report.state == "no-stub" and status.observed.sources:
+        return "this boot needed no secret, and those below were added since"
     if report.state == "failed" and report.code in ("killed", "stub-ran"):
         return "some of the user-data may have run"
     if report.state == "failed" and status.observed.refreshed:

@@ -33,5 +33,5 @@ class Runner:
                 fault = user_commands.run(command, seconds, is_check=True) or ""
             if fault:
                 remedy = f"Read {paths.COMMAND_OUTPUT}, and correct the value or the command"
-                return Failure(f"its --check command {fault}", remedy, "check-failed")
+                return Failure(f"the check for it {fault}", remedy, "check-failed")
         return None

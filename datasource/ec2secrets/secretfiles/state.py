@@ -24,7 +24,7 @@ _UNCHECKED = Failure(
     "check-failed",
 )
 REJECTED = Failure(
-    "its --check command has rejected a new value, so it keeps the old one",
+    "a check has rejected a new value, so it keeps the old one",
     "Correct the value, and run `ec2secrets refresh`",
     "check-failed",
 )
