@@ -3,7 +3,7 @@
 import pytest
 
 import ec2secrets
-from ec2secrets.publishing import policy
+from ec2secrets.publishing import archive, policy
 from ec2secrets.stubs.pointer import Pointer
 from tests.iam.evaluator import (
     ACCOUNT,
@@ -67,6 +67,18 @@ def test_the_newest_policy_boots_every_stub_and_shows_no_version(aws, node):
         request("secretsmanager:ListSecrets", ""),
     ]
     assert_least(newest.iam_policy, node_requests(aws), also_denied=listings)
+
+
+def test_the_newest_policy_covers_the_code_of_an_earlier_release(aws, monkeypatch):
+    publish(script("a"), loader=True)
+    monkeypatch.setattr(archive, "__version__", "10.0.0")
+    newest = publish(script("b"), loader=True)
+    assert ec2secrets.inspect(newest.user_data).iam_policy == newest.iam_policy
+    reads = [request("secretsmanager:GetSecretValue", name) for name in aws.names(with_code=True)]
+    assert len(reads) == 1 + 2 * archive.pointer(aws.region).chunks
+    others = ["prod/db-0", "ec2secrets-code-0", "ec2secrets/a-0"]
+    denied = [request("secretsmanager:GetSecretValue", name) for name in others]
+    assert_decides(newest.iam_policy, reads, denied)
 
 
 def test_terraforms_last_payload_cannot_be_read_by_its_label():

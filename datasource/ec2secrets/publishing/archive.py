@@ -27,6 +27,7 @@ from .account import Account, CallFailed
 from .stores import STORES
 
 STORE = STORES["secretsmanager"]
+FOLDER = "ec2secrets-code/"  # of every release's archive
 PIECE_LENGTH = 150_000  # which gzip makes small enough for one secret
 MAX_LENGTH = 1 << 22  # the loader unpacks no more than this
 
@@ -65,7 +66,7 @@ def text() -> bytes:
 def pointer(region: str) -> Pointer:
     """Say where this version's archive is. That is outside ec2secrets/, where nodes may delete."""
     digest = hashlib.sha256(text()).hexdigest()
-    prefix = f"ec2secrets-code/{__version__}/{digest[:16]}"
+    prefix = f"{FOLDER}{__version__}/{digest[:16]}"
     return Pointer(STORE.name, region, prefix, len(_pieces()), digest, keep=True)
 
 
