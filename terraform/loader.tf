@@ -3,6 +3,8 @@ module "loader" {
   source = "./modules/user-data/loader"
   count  = var.stock_image ? 1 : 0
   tags   = var.tags
+
+  payload_id = one(terraform_data.stream[*].id)
 }
 
 module "region" {

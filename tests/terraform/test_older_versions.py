@@ -175,6 +175,9 @@ def check_the_policy(policy, aws):
 
 
 def check_that_a_stub_names_only_its_own_versions(stubs):
+    """Even the code's ids are new, since an old one would show when an old payload was stored."""
     for stub in stubs:
-        for version_id in stub_in(stub).pointer.version_ids:
+        version_ids = re.findall(r"terraform-\w{26}", stub.decode())
+        assert set(stub_in(stub).pointer.version_ids) < set(version_ids)
+        for version_id in version_ids:
             assert [other for other in stubs if version_id.encode() in other] == [stub]

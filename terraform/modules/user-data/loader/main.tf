@@ -10,6 +10,12 @@ variable "tags" {
   type        = map(string)
 }
 
+variable "payload_id" {
+  description = "Changes whenever a kept payload beside the loader gets new versions."
+  type        = string
+  default     = null
+}
+
 module "region" {
   source = "../../internal/region"
 }
@@ -50,6 +56,16 @@ resource "terraform_data" "piece" {
   }
 }
 
+# The provider makes a version's id from the time. If the code kept its ids when the payload changed,
+# a new stub would show when an old payload was stored, and that payload's ids would be easy to guess.
+resource "terraform_data" "payload" {
+  triggers_replace = var.payload_id
+
+  lifecycle {
+    create_before_destroy = true
+  }
+}
+
 # Destroying this resource leaves the version in Secrets Manager, where its id still finds it.
 resource "aws_secretsmanager_secret_version" "code" {
   count         = local.chunks
@@ -58,6 +74,7 @@ resource "aws_secretsmanager_secret_version" "code" {
 
   lifecycle {
     create_before_destroy = true
+    replace_triggered_by  = [terraform_data.payload]
   }
 }
 
