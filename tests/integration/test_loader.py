@@ -35,8 +35,10 @@ def refusal(function, *arguments, **options):
     return raised.value
 
 
-def test_a_stub_with_the_loader_is_at_most_9000_bytes():
-    stub = ec2secrets.publish(samples.kubeadm(), loader=True, region="ap-southeast-2").user_data
+@pytest.mark.parametrize("options", [{}, {"keep": True, "prefix": "prod/web"}])
+def test_a_stub_with_the_loader_is_at_most_9000_bytes(options):
+    options = {"loader": True, "region": "ap-southeast-2", **options}
+    stub = ec2secrets.publish(samples.kubeadm(), **options).user_data
     assert len(stub) <= 9000
 
 
