@@ -316,6 +316,8 @@ class Model:
         for group in self.groups():
             for file in group:
                 if view.keys() >= {*file.names} and file.text(view) == ours[file.path]:
+                    if self.from_replica:  # the node's own region may still have the bad value
+                        self._end_rejections([file.path])
                     self.rejected.pop(file.path, None)
                 if self.has_passed(file.path, group, ours):
                     self.unchecked.discard(file.path)

@@ -136,3 +136,13 @@ def test_a_denial_that_a_full_disk_kept_from_the_records_is_found_again_after_an
         store.down.clear()
         user.finish(None)
         assert user.world.status()[0] == 1
+
+
+def test_a_failed_refresh_from_a_replica_does_not_clear_a_rejection():
+    settings = {"failover_region": FAILOVER_REGION}
+    user = after_a_first_boot(settings, ("run cert", "run key", "block"), has_token=False)
+    rotate(user, "bad")
+    user.refresh(False, None)
+    user.world.store.down = {"cert", "key", "token"}
+    user.refresh(False, None)
+    assert promises.check_status(user.model) == "wary"
