@@ -296,6 +296,9 @@ class Model:
             mode = self.world.machine.mode(path)
             if not self.is_interrupted and (mode is None or not mode & 0o002):
                 self.opened.discard(path)
+        for path in PATHS:  # to undo a killed run's change of a missing file is to delete it
+            if run.before[path] is not None and run.after[path] is None:
+                self.latest[path] = self.applied[path]
         ours = self.ours(run.after)
         self.latest.update(
             {path: ours[path] for path in PATHS if run.after[path] != run.before[path]}

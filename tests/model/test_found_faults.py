@@ -146,3 +146,16 @@ def test_a_failed_refresh_from_a_replica_does_not_clear_a_rejection():
     user.world.store.down = {"cert", "key", "token"}
     user.refresh(False, None)
     assert promises.check_status(user.model) == "wary"
+
+
+def test_the_offline_copy_restores_the_good_value_after_a_killed_check():
+    for user, trouble in at_every_call(
+        "kill", ("cert", "key", "run key for web"), offline_boot=True
+    ):
+        rotate(user, "bad")
+        user.reboot(None, early_units=())
+        user.finish(trouble)
+        user.add("late", None)
+        user.world.store.down = {"cert", "key", "token", "late"}
+        user.reboot(None, early_units=())
+        assert user.world.machine.texts()["run/app/key"] == "SECRET key 0 good\n"
