@@ -159,3 +159,10 @@ def test_the_offline_copy_restores_the_good_value_after_a_killed_check():
         user.world.store.down = {"cert", "key", "token", "late"}
         user.reboot(None, early_units=())
         assert user.world.machine.texts()["run/app/key"] == "SECRET key 0 good\n"
+
+
+def test_a_file_that_is_placed_again_after_a_killed_removal_runs_its_action():
+    for user, trouble in at_every_call("kill", ("token",)):
+        user.unplace("etc/token", trouble)
+        user.place(FILES["token"], None)
+        assert not user.model.untold(user.world.machine.texts())

@@ -42,6 +42,9 @@ def load_for_changes(instance: Instance, seen: Observed) -> Node:
 
         with contextlib.suppress(Failure):  # with a full disk, the next run converts them again
             migration.complete(node)
+    # A removal that was killed has left these records. If such a file is placed again, it is new.
+    for path in node.applied.files.keys() - node.desired.placements().keys():
+        node.applied.files[path] = node.applied.files[path]._replace(recipe="")
     return node
 
 
