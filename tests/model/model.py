@@ -226,6 +226,8 @@ class Model:
             if earlier and run.before[file.path] == run.after[file.path]:  # nor need its new group
                 self.placed_alone[file.path] = run.after[file.path]
         self.unwritten.add(file.path)
+        if earlier and NO_ANSWER in map(run.answers.get, file.names):
+            self.may_be_wary = True  # its new mode waits for the store
         self.unchecked.discard(file.path)
         if is_judged_alone and (not file.check or any(each.has_succeeded for each in run.checks)):
             self.placed_alone[file.path] = run.after[file.path]

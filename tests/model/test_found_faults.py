@@ -166,3 +166,12 @@ def test_a_file_that_is_placed_again_after_a_killed_removal_runs_its_action():
         user.unplace("etc/token", trouble)
         user.place(FILES["token"], None)
         assert not user.model.untold(user.world.machine.texts())
+
+
+def test_status_names_a_file_whose_new_mode_waits_for_an_outage_to_end():
+    user = after_a_first_boot({}, ("cert", "key", "token"), has_token=False)
+    user.apply(DECLARATIONS["db"], None)
+    user.world.store.down = {"db"}
+    user.apply(DECLARATIONS["imported db"], None)
+    user.place(FILES["once"], None)
+    assert promises.check_status(user.model) != "right"
