@@ -90,6 +90,10 @@ def add_the_documented_alert(image):
     for path, text in re.findall(r"^```ini\n# (\S+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
         image.write(path, text)
     image.write("/usr/local/bin/aws", '#!/bin/sh\necho "$@" >/var/lib/alert\n', 0o755)
+    # On a busy machine, the guest could otherwise turn itself off while the alert is running.
+    wait = "timeout 240 sh -c 'until [ -s /var/lib/alert ]; do sleep 1; done'"
+    drop_in = f"[Service]\nExecStartPre=-{wait}\n"
+    image.write("/etc/systemd/system/finish.service.d/wait.conf", drop_in)
 
 
 def test_denied_boot_explains_itself_on_the_serial_console(image, aws):
