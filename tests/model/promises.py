@@ -25,7 +25,7 @@ def harm(model, groups, before, texts):
             if not (model.has_passed(file.path, group, texts) or file.path in model.unchecked):
                 found.append(f"{file.path} has a new value that has not passed its check")
             if before[file.path] not in (None, texts[file.path]) and _is_rejected(
-                model, texts[file.path]
+                model, group, texts[file.path]
             ):
                 found.append(f"{file.path} has a value that another file's check has rejected")
             is_from_copy = model.stale.keys() & file.names and before[file.path] is None
@@ -52,9 +52,12 @@ def _has_values(model, group, texts, view):
     return True
 
 
-def _is_rejected(model, text):
+def _is_rejected(model, group, text):
+    """The group's own rejections do not count, because its check judges the value again."""
+    own_paths = {file.path for file in group}
+    by_others = [each for path, each in model.rejected.items() if path not in own_paths]
     bad_values = [line for line in text.splitlines() if "bad" in line]
-    return any(value in rejected for value in bad_values for rejected in model.rejected.values())
+    return any(value in rejected for value in bad_values for rejected in by_others)
 
 
 def _is_older(model, file, text):

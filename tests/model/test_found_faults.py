@@ -175,3 +175,13 @@ def test_status_names_a_file_whose_new_mode_waits_for_an_outage_to_end():
     user.apply(DECLARATIONS["imported db"], None)
     user.place(FILES["once"], None)
     assert promises.check_status(user.model) != "right"
+
+
+def test_a_group_takes_the_values_that_its_check_once_rejected_and_now_accepts():
+    user = after_a_first_boot({}, ("run cert", "run key"), has_token=False)
+    user.world.store.change("cert", "bad")  # which the check does not read
+    user.world.store.change("key", "good")
+    for checks_fail in (True, False):
+        user.world.services.checks_fail = checks_fail
+        user.refresh(False, None)
+    assert promises.check_status(user.model) == "right"
