@@ -82,6 +82,8 @@ class Model:
         texts = {file.text(dict(zip(file.names, values))) for values in itertools.product(*held)}
         if self.stale.keys() & file.names and file.path not in self.unwritten:
             texts.add(self.applied[file.path])
+        elif self.stale.keys() & file.names and self.may_be_wary and self.latest[file.path]:
+            texts.add(self.latest[file.path])  # a killed run may have completed its first write
         return texts
 
     def ours(self, texts):

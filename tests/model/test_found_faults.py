@@ -185,3 +185,12 @@ def test_a_group_takes_the_values_that_its_check_once_rejected_and_now_accepts()
         user.world.services.checks_fail = checks_fail
         user.refresh(False, None)
     assert promises.check_status(user.model) == "right"
+
+
+def test_a_boot_in_an_outage_keeps_or_names_the_file_of_a_killed_apply():
+    for user, trouble in at_every_call("kill", ("cert", "key", "token")):
+        user.apply(DECLARATIONS["imported db"], trouble)
+        user.world.store.down = {"cert", "key", "token", "db"}
+        user.reboot(None, early_units=())
+        if "etc/db" in user.model.files and user.world.status()[0] == 0:
+            assert user.world.machine.texts()["etc/db"] == "SECRET db 0 good\n"
