@@ -13,7 +13,7 @@ from ..references.patterns import SECRET_CALL
 from ..references.placement import Placement
 from ..references.syntax import Reference
 from . import forms, schema
-from .model import Declaration, Service, merge
+from .model import Declaration, Service, Total
 from .problems import Problems
 from .yaml_tree import Node
 
@@ -35,7 +35,7 @@ class Builder:
 
     def __init__(self, lines: Iterable[Reference]) -> None:
         self._lines = {reference.name: reference for reference in lines}
-        self._total = Declaration()
+        self._total = Total()
         # These include the entries that have a mistake, so that using one is no further mistake.
         self.names = set(self._lines)
         self._paths: set[str] = set()
@@ -57,7 +57,8 @@ class Builder:
 
     def finish(self, known: Iterable[Reference]) -> Declaration:
         """Check each use of a name, which may also be one of `known`, and return the sum."""
-        references = {each.name: each for each in known} | self._lines | dict(self._total.secrets)
+        declaration = self._total.declaration()
+        references = {each.name: each for each in known} | self._lines | dict(declaration.secrets)
         names = self.names | set(references)
         for problems, row, key, name in self._uses:
             reference = references.get(name)
@@ -80,7 +81,7 @@ class Builder:
                 options.refuse_mixed_boots(declared, "the template")
             except Failure as failure:
                 problems.add_failure(row, failure)
-        return self._total
+        return declaration
 
     def _add_secret(self, name: Node, secret: Node, problems: Problems) -> None:
         if name.value is None:
@@ -167,7 +168,7 @@ class Builder:
 
     def _add(self, entry: Declaration, row: int, problems: Problems) -> None:
         try:
-            self._total = merge([self._total, entry])
+            self._total.add(entry)
         except Failure as failure:
             problems.add_failure(row, failure)
 

@@ -61,25 +61,39 @@ class Declaration(NamedTuple):
 
 def merge(declarations: Iterable[Declaration]) -> Declaration:
     """Add declarations up. Raise a Failure if two give one thing different meanings."""
-    total = Declaration()
-    for each in declarations:
-        total = Declaration(
-            _joined(total.secrets, each.secrets, "the secret"),
-            _joined(total.files, each.files, "the file"),
-            _joined(total.defer, each.defer, "the file"),
-            _joined(total.services, each.services, "the service"),
-            total.refresh or each.refresh,
-        )
-        if each.refresh not in (None, total.refresh):
+    total = Total()
+    for declaration in declarations:
+        total.add(declaration)
+    return total.declaration()
+
+
+class Total:
+    """The sum of the declarations so far."""
+
+    def __init__(self) -> None:
+        self._secrets: dict[str, Reference] = {}
+        self._files: dict[str, Placement] = {}
+        self._defer: dict[str, bool] = {}
+        self._services: dict[str, Service] = {}
+        self._refresh: int | None = None
+
+    def add(self, declaration: Declaration) -> None:
+        _add_entries(self._secrets, declaration.secrets, "the secret")
+        _add_entries(self._files, declaration.files, "the file")
+        _add_entries(self._defer, declaration.defer, "the file")
+        _add_entries(self._services, declaration.services, "the service")
+        self._refresh = self._refresh or declaration.refresh
+        if declaration.refresh not in (None, self._refresh):
             raise _conflict("refresh")
-    return total
+
+    def declaration(self) -> Declaration:
+        return Declaration(self._secrets, self._files, self._defer, self._services, self._refresh)
 
 
-def _joined(earlier: Mapping[str, Any], later: Mapping[str, Any], noun: str) -> dict[str, Any]:
-    for key, meaning in later.items():
-        if earlier.get(key, meaning) != meaning:
+def _add_entries(total: dict[str, Any], entries: Mapping[str, Any], noun: str) -> None:
+    for key, meaning in entries.items():
+        if total.setdefault(key, meaning) != meaning:
             raise _conflict(f"{noun} {key}")
-    return {**earlier, **later}
 
 
 def _conflict(subject: str) -> Failure:
