@@ -119,8 +119,7 @@ def copies(machine, values):
     meant = (
         r"/etc/(shadow-?|wireguard/wg0.conf|ssh/ssh_host_ed25519_key)|/run/ec2secrets/secrets/.*"
     )
-    longest_word = max(re.findall(r"\w+", values["private"].split("\n")[4]), key=len)
-    holders = {*machine.holders_of(MARK), *machine.holders_of(longest_word)}
+    holders = {*machine.holders_of(MARK), *machine.holders_of(key_line(values))}
     return sorted(name for name in holders if not re.fullmatch(meant, name))
 
 

@@ -30,6 +30,15 @@ _QUIET = {
     "ssh_genkeytypes": ["ed25519"],
 }
 _STAGES = Path(__file__).with_name("stages.py")
+# Debian 11's dhclient has a race between its threads as it starts. A packet at that moment, such
+# as IPv6's after the link comes up, makes it ignore every offer, and the local stage fails after a
+# minute. On one CPU with first-in, first-out scheduling, its threads cannot interrupt each other.
+_DHCLIENT_WITHOUT_RACES = """\
+#!/bin/sh
+taskset --cpu-list --pid {cpu} $$
+chrt --fifo --pid 1 $$
+exec /sbin/dhclient "$@"
+"""
 # The .pyc files that earlier guests compiled, for each root and package. Later guests start with
 # them, as an image does. Python ignores one whose source has another time or size.
 _compiled: dict[tuple[Path, Path], dict[Path, bytes]] = {}
@@ -76,6 +85,9 @@ class Machine:
         self.write("/etc/hostname", "unnamed\n")
         self.write("/etc/resolv.conf", "nameserver 127.0.0.1\n")
         self.find_metadata_at(cloud.imds.url)
+        if roots.debian_release(release) == "bullseye":
+            script = _DHCLIENT_WITHOUT_RACES.format(cpu=min(os.sched_getaffinity(0)))
+            self.write("/usr/local/sbin/dhclient", script, 0o755)
         if trust:  # what update-ca-certificates would do, without its second or two
             bundle, authority = "/etc/ssl/certs/ca-certificates.crt", tls.authority()
             self.write(bundle, (self.root / bundle[1:]).read_text() + authority.pem)

@@ -43,6 +43,10 @@ def _location(name: str) -> Path:
     return CACHE / "roots" / f"{name}-{hashlib.sha256(recipe).hexdigest()[:8]}"
 
 
+def debian_release(name: str) -> str:
+    return _RECIPES[name][0]
+
+
 def path(name: str) -> Path:
     if not _location(name).is_dir():
         raise RuntimeError(f"the {name} root is not built: use the Makefile's targets")
