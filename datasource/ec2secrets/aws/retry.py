@@ -85,6 +85,7 @@ class Batch(Generic[T]):
         self.faults: dict[int, Failure] = {}  # the last Transient error of each unfinished task
         self.retries = 0
         self.most_workers = WORKERS  # if the first workers are all slow or retrying
+        self.meanwhile: Callable[[], object] | None = None  # optional work, for the time of waiting
         self._task = task
         self._progress = progress
         self._last_success = 0.0  # by time.monotonic()
@@ -107,6 +108,8 @@ class Batch(Generic[T]):
             return
         for _ in range(min(len(self._numbers), WORKERS)):
             in_background(self._work)
+        if self.meanwhile:
+            in_background(self.meanwhile)
         if self.most_workers > WORKERS and len(self._numbers) > WORKERS:
             self._stopped.wait(min(_MORE_WORKERS_SECONDS, deadline.seconds / 4))
             for _ in range(min(len(self._queue), self.most_workers - WORKERS)):

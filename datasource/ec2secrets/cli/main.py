@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 from .. import garbage
 from ..errors import Failure
-from ..usage.arguments import parse
 
 _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE has ended
 
@@ -34,9 +33,11 @@ def _flush() -> None:
 
 def _run(argv: Sequence[str] | None) -> int:
     try:
-        arguments = parse(argv)
-        # Each command loads only its own needs: doctor has to run where botocore is missing.
         with garbage.uncollected():
+            from ..usage.arguments import parse
+
+            arguments = parse(argv)
+            # Each command loads only its own needs: doctor has to run where botocore is missing.
             command = importlib.import_module(f".{arguments.command}", __package__)
         return int(command.run(arguments))
     except Failure as failure:

@@ -7,7 +7,6 @@ from argparse import Namespace
 
 from ..references.options import seconds_in
 from ..report import Report
-from ..reporting import metrics
 from ..reporting.status import Status
 from ..secretfiles.observed import in_words, timestamp
 from .terminal import complain
@@ -27,6 +26,8 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print(json.dumps(status.as_json(), indent=2))
     elif arguments.prometheus:
+        from ..reporting import metrics
+
         print(metrics.as_text(status), end="")
     else:
         for label, value in _rows(status):

@@ -14,7 +14,7 @@ from ..report import LOGGER_NAME
 from ..userdata.inputs import File
 
 # The Python API's messages name its keyword arguments in backticks, as in `kms_key`.
-_KEYWORD = re.compile(
+_KEYWORD = (
     "`(store|region|keep|prefix|kms_key|public|profile|endpoint_url|image|instance_profile|subnet"
     "|security_group|instance_type|launch_template|references|timeout|dry_run|capa|loader"
     "|no_payload)s?`"
@@ -64,7 +64,7 @@ def notices_on_stderr() -> Iterator[None]:
 
 def with_flags(message: str) -> str:
     """Name the command's flags in place of the API's keywords: --kms-key for `kms_key`."""
-    return _KEYWORD.sub(lambda match: "--" + match[1].replace("_", "-"), message)
+    return re.sub(_KEYWORD, lambda match: "--" + match[1].replace("_", "-"), message)
 
 
 def as_fields(failure: Failure) -> dict[str, str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Callable
@@ -15,7 +14,7 @@ from ..declarations.model import Declaration
 from ..errors import Failure, as_failure
 from ..report import log_and_console
 from ..userdata.parts import Part
-from . import desired, intake, offline_copy, opening, transaction, values
+from . import desired, intake, offline_copy, opening, values
 from .applied import Applied
 from .desired import Desired
 from .observed import Observed, in_words
@@ -41,7 +40,10 @@ class BootReferences:
         node = self.node
         self.in_force = list(node.references.values())
         node.observed.sources = desired.sources_of(node.references)
-        transaction.recover(node)  # now, because a failed fetch must not leave half of a change
+        if node.applied.changing:
+            from . import transaction
+
+            transaction.recover(node)  # now, because a failed fetch must not leave half of a change
         node.observed.due_since = dict.fromkeys(node.applied.due, time.monotonic())
         for name, added in node.desired.added.items():
             if any(each.name == name and each != added for each in instance.references):
@@ -83,8 +85,8 @@ class BootReferences:
 
         saved = offline_copy.load(node) if keeps_copy else {}
         fetcher = Fetcher(session, node.instance.id, region, node.applied.origins, saved)
-        if node.desired.placements():  # import the code that writes them while the store answers
-            fetcher.meanwhile = lambda: importlib.import_module(".reconcile", __package__)
+        if node.desired.placements():
+            fetcher.meanwhile = _import_the_code_for_files
         fetched = NOTHING_FETCHED
         stand_ins: dict[str, FileValue] = {}
         dispensed: dict[str, Origin] = {}
@@ -168,6 +170,10 @@ class BootReferences:
             self.node.mark_as_saved()  # so that the damaged record stays, for someone to repair
         with contextlib.suppress(Failure):
             self.node.save()
+
+
+def _import_the_code_for_files() -> None:
+    from . import late_step, reconcile  # noqa: F401
 
 
 def _deadlines(session: Session, may_go_on: bool) -> list[Deadline]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Callable
 
 from ... import limits
 from ...aws.client import Session
-from ...aws.retry import Batch, Deadline, in_background
+from ...aws.retry import Batch, Deadline
 from ...aws.stores import Value
 from ...errors import Failure, Outage, Transient
 from ...references.syntax import Reference
@@ -65,9 +65,8 @@ class Fetcher:
         numbers = range(len(sources))
         batch = Batch(lambda n: sources[n].attempt(), numbers, "referenced secrets have arrived")
         batch.most_workers = limits.REFERENCES  # a source that is never tried could hide a denial
+        batch.meanwhile = self.meanwhile
         fetched = Fetched({}, {})
-        if self.meanwhile:
-            in_background(self.meanwhile)
         try:
             self.session.run(batch, deadline, no_answer_error)
         except Failure as failure:
