@@ -32,6 +32,10 @@ cloud-init init --local >/dev/null 2>&1
 [ ! -e $late_step ] || $late_step >/dev/null || exit
 echo $(($(date +%s%N) - start)) $(cat /run/peak)
 """
+_IN_ONE_PROCESS = f"""
+rm -rf /var/lib/cloud /var/log/cloud-init* /etc/app; mkdir /etc/app; sync
+python3 /root/one_process.py /var/lib/cloud/instance/{LATE_STEP}
+"""
 _COUNTED_STAGES = f"""
 rm -rf /var/lib/cloud /var/log/cloud-init*
 {instructions.COUNTED} cloud-init init --local >/dev/null 2>&1
@@ -129,6 +133,13 @@ class Arms:
             drop_from_the_page_cache(machine)
         nanoseconds, kibibytes = map(int, machine.run(_STAGES).stdout.split())
         return Cost(nanoseconds / 1e9, kibibytes * 1024 / 1e6)
+
+    def seconds_in_one_process(self, machine, user_data) -> float:
+        self.cloud.imds.user_data = user_data
+        machine.power_on()
+        program = Path(__file__).with_name("one_process.py")
+        machine.write(f"/root/{program.name}", program.read_text())
+        return float(machine.run(_IN_ONE_PROCESS).stdout)
 
     def pair(self, case, ours_first, cold=False) -> tuple[Cost, Cost]:
         """Boot with ec2secrets and with stock Ec2. Returns their costs, ours first."""

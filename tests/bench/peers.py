@@ -12,7 +12,6 @@ _PEERS = {
     "curl --parallel": "sh /root/peer_curl.sh {job}-one {imds} {names}",
     "boto3": "AWS_EC2_METADATA_SERVICE_ENDPOINT={imds}/ python3 /root/peer_boto3.py {job} {names}",
 }
-_OURS = ("ec2secrets", "through the loader")
 
 
 def measure(benchmark, title, case, rounds):
@@ -26,24 +25,31 @@ def measure(benchmark, title, case, rounds):
     print(title)
     medians = {arm: median(each[arm] for each in times) for arm in times[0]}
     for arm in medians:
-        print(f"  {arm:19}{summary.describe([each[arm] for each in times])}")
-    for ours in _OURS:
+        print(f"  {arm:24}{summary.describe([each[arm] for each in times])}")
+    for ours in [arm for arm in medians if arm not in _PEERS]:
         ratios = [f"{peer} {medians[peer] / medians[ours]:.2f}" for peer in _PEERS]
         print(f"  {ours}, times as fast as: {', '.join(ratios)}")
 
 
 def _round(arms, case):
     """Ours is what is added to the init stages, plus the late step. A peer is timed by itself."""
-    with_the_datasource = _boot(arms, arms.ours, case)
-    stock = arms.stages(arms.stock, case.plain, cold=False).seconds
-    through_the_loader = _boot(arms, arms.bare, cases.WithTheLoader(case))
-    times = dict(zip(_OURS, (with_the_datasource - stock, through_the_loader - stock)))
+
+    def seconds_as_commands(machine, user_data):
+        return arms.stages(machine, user_data, cold=False).seconds
+
+    times = {}
+    for how, timed in (("", seconds_as_commands), (", one process", arms.seconds_in_one_process)):
+        with_the_datasource = _boot(arms, timed, arms.ours, case)
+        stock = timed(arms.stock, case.plain)
+        through_the_loader = _boot(arms, timed, arms.bare, cases.WithTheLoader(case))
+        times[f"image{how}"] = with_the_datasource - stock
+        times[f"loader{how}"] = through_the_loader - stock
     return times | {peer: _peer(arms, command, case) for peer, command in _PEERS.items()}
 
 
-def _boot(arms, machine, case):
+def _boot(arms, timed, machine, case):
     with arms.stored(case) as user_data:
-        seconds = arms.stages(machine, user_data, cold=False).seconds
+        seconds = timed(machine, user_data)
     assert '"delivered"' in machine.read("/run/ec2secrets/status.json")
     _check_files(machine, case)
     return seconds
