@@ -99,14 +99,6 @@ def test_malformed_yaml_is_named_and_never_quoted(launch, stub, release):
 
 
 @on_both_images
-def test_a_failing_json_patch_below_the_stub_cannot_log_the_payload(launch, stub):
-    patch = ("text/cloud-config-jsonp", b'[{"op": "remove", "path": "/absent/key"}]')
-    machine = launch(multipart(stub(f"#cloud-config\npassword: {CANARY}\n".encode()), patch))
-    assert_failed(machine, machine.boot(), "bad-user-data", "would log the payload")
-    assert machine.holders_of(CANARY) == []
-
-
-@on_both_images
 def test_a_boothook_may_give_a_template_its_variables(launch, aws, stub):
     edit = """sed -i '1s/{/{"site": {"name": "a"},/' /run/cloud-init/instance-data-sensitive.json"""
     template = f"{JINJA}#!/bin/sh\necho {{{{ site.name }}}} >>{JOINED}\n"

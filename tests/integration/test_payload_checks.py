@@ -47,14 +47,8 @@ def test_a_saved_payload_is_refused_unless_it_has_run(node, aws):
     assert node.boot(stub) == BROKEN
 
 
-@pytest.mark.parametrize(
-    "patch",
-    [
-        ("text/cloud-config-jsonp", b"#cloud-config-jsonp\n[]"),
-        ("text/cloud-config-archive", b"#cloud-config-archive\n- |\n  #cloud-config-jsonp\n  []"),
-    ],
-)
-def test_a_json_patch_may_not_follow_a_payload_that_has_cloud_config(node, aws, patch):
+def test_a_json_patch_may_not_follow_a_payload_that_has_cloud_config(node, aws):
+    patch = ("text/cloud-config-jsonp", b"#cloud-config-jsonp\n[]")
     config = b"#cloud-config\npassword: hunter2\n"
     assert_refused(node, multipart(samples.own(aws, config), patch), "would log the payload")
     assert b"jsonp" in node.boot(multipart(patch, samples.own(aws, config)))

@@ -16,7 +16,6 @@ from ..userdata.parts import Part
 # The names that Jinja gives to a template in a traceback, as it renders and as it compiles.
 _RENDERING = "<template>"
 _COMPILING = "<unknown>"
-_MAY_GIVE_CLOUD_CONFIG = (parts.CLOUD_CONFIG, parts.JINJA, *parts.EXPANDING)
 
 
 class Readers(Protocol):
@@ -37,18 +36,6 @@ def check(payload: Sequence[Part], public: Sequence[Part], readers: Readers) -> 
     """Raise Failure for a mistake in the payload. `public` are the parts beside its stub."""
     mistakes.refuse_settings_in_payload(payload)
     check_parts(payload, [*public, *payload], readers)
-
-
-def refuse_later_json_patch(payload: Sequence[Part], after: Sequence[Part]) -> None:
-    """If a patch fails, cloud-init logs the cloud-config of all the parts above it."""
-    if not any(part.kind in _MAY_GIVE_CLOUD_CONFIG for part in payload):
-        return
-    for part in after:
-        archives_a_patch = part.kind == parts.ARCHIVE and b"cloud-config-jsonp" in part.body
-        if part.kind == parts.JSON_PATCH or archives_a_patch:
-            cause = f"{part.where} has a JSON patch, whose failure would log the payload"
-            remedy = "Move it above the stub, or write it as a #cloud-config"
-            raise Failure(cause, remedy, "bad-user-data")
 
 
 def check_parts(secret: Sequence[Part], everything: Sequence[Part], readers: Readers) -> None:
