@@ -155,6 +155,13 @@ class Arms:
         ours, stock = self.pair(case, ours_first, cold)
         return ours.seconds - stock.seconds
 
+    def added_seconds_in_one_process(self, case) -> float:
+        """This leaves out the stages' exits, where ec2secrets wins back some of its cost."""
+        with self.stored(case) as user_data:
+            ours = self.seconds_in_one_process(self.ours, user_data)
+        assert '"delivered"' in self.ours.read("/run/ec2secrets/status.json")
+        return ours - self.seconds_in_one_process(self.stock, case.plain)
+
     def added_instructions(self, case) -> int:
         stock = self.count_stages(self.stock, case.plain)
         machine = self.machine_for(case)
