@@ -46,7 +46,8 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
         """Fetch the payload and the referenced secrets, before cloud-init reads the user-data."""
         if _probably_has_secrets(self.userdata_raw):
             certificates.preload()
-        from .node import boot, facts, units  # here, so that the other stages do not pay for them
+        from . import json_patches  # these are here, so that the other stages do not pay for them
+        from .node import boot, facts, units
 
         super().setup(is_new_instance)
         units.renew()
@@ -67,6 +68,8 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
         )
         replacement, report = boot.run(host)
         self._hand_over(replacement)
+        if report.state == "delivered":
+            json_patches.hide_errors()
         if replacement is None:
             self._may_have_missed_user_data = False
         if include_errors and report.state != "failed":
@@ -77,11 +80,13 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
 
     def activate(self, cfg: dict[str, Any], is_new_instance: bool) -> None:
         """Finish the delivery, after cloud-init has read the user-data."""
-        from .node import boot
+        from .node import boot, handover
 
         super().activate(cfg, is_new_instance)
         boot.wait_for_deletion()
         stage.record_user_data_read()
+        if self.userdata is not None and handover.has_part_handler(self.userdata):
+            garbage.collect_as_usual()  # the handler may leave its files for Python's exit to close
 
     def get_userdata_raw(self) -> Any:
         if self._replacement is None:

@@ -23,3 +23,8 @@ def uncollected() -> Iterator[None]:
         gc.freeze()
         if was_enabled:
             gc.enable()
+
+
+def collect_as_usual() -> None:
+    """Have the collector search the objects that uncollected() has made it ignore."""
+    gc.unfreeze()

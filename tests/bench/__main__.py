@@ -27,7 +27,7 @@ class Benchmark:
         added, floor = [], []
         for number in range(pairs):
             print(f"{title}: pair {number + 1} of {pairs}", end="\r", flush=True)
-            added.append(self.arms.added_seconds_in_one_process(case))
+            added.append(self.arms.added_seconds_in_one_process(case, ours_first=number % 2))
             floor.append(self.arms.floor_seconds(case))
         loops = 0 if isinstance(case, cases.ParameterPath) else self.loops
         loop = [self.arms.loop(case).seconds for _ in range(loops)]

@@ -155,12 +155,13 @@ class Arms:
         ours, stock = self.pair(case, ours_first, cold)
         return ours.seconds - stock.seconds
 
-    def added_seconds_in_one_process(self, case) -> float:
+    def added_seconds_in_one_process(self, case, ours_first) -> float:
         """This leaves out the stages' exits, where ec2secrets wins back some of its cost."""
+        stock = None if ours_first else self.seconds_in_one_process(self.stock, case.plain)
         with self.stored(case) as user_data:
             ours = self.seconds_in_one_process(self.ours, user_data)
         assert '"delivered"' in self.ours.read("/run/ec2secrets/status.json")
-        return ours - self.seconds_in_one_process(self.stock, case.plain)
+        return ours - (stock or self.seconds_in_one_process(self.stock, case.plain))
 
     def added_instructions(self, case) -> int:
         stock = self.count_stages(self.stock, case.plain)

@@ -47,14 +47,6 @@ def test_a_saved_payload_is_refused_unless_it_has_run(node, aws):
     assert node.boot(stub) == BROKEN
 
 
-def test_a_json_patch_may_not_follow_a_payload_that_has_cloud_config(node, aws):
-    patch = ("text/cloud-config-jsonp", b"#cloud-config-jsonp\n[]")
-    config = b"#cloud-config\npassword: hunter2\n"
-    assert_refused(node, multipart(samples.own(aws, config), patch), "would log the payload")
-    assert b"jsonp" in node.boot(multipart(patch, samples.own(aws, config)))
-    assert b"jsonp" in node.boot(multipart(samples.own(aws, GOOD), patch))
-
-
 @pytest.mark.parametrize(
     ("line", "words"),
     [

@@ -109,16 +109,6 @@ def test_a_value_that_its_key_would_misread(keys, value, words):
     assert (raised.value.code, "hidden" in str(raised.value)) == ("bad-value", False)
 
 
-def test_a_json_patch_is_refused_only_beside_a_value():
-    patch = parts_of("#cloud-config-jsonp\n[]")
-    assert reading.names_for_values([*parts_of(f"{CONFIG}runcmd: [{CALL}]"), *patch], []) == []
-    with pytest.raises(Failure, match="if this patch fails, cloud-init logs") as raised:
-        reading.names_for_values(
-            [*parts_of(CONFIG + HASHES[0].replace("@", CALL)), *patch], REFERENCES
-        )
-    assert raised.value.code == "bad-declaration"
-
-
 def test_no_value():
     def absent(name):
         raise Absent(name)

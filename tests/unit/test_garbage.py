@@ -1,4 +1,4 @@
-"""garbage.uncollected() saves time, and changes nothing else that a program could notice."""
+"""garbage.uncollected() hides older objects from the collector, and loses no file's content."""
 
 import gc
 import subprocess

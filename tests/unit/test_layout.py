@@ -14,7 +14,8 @@ BELOW_NODE = {"declarations", "references", "stubs", "aws", "userdata"} | SHARED
 ON_A_NODE = {"reporting", "finishing", "forgetting", "secretfiles", "node"}
 MAY_IMPORT = {
     "DataSourceEc2": {"DataSourceEc2Secrets"},
-    "DataSourceEc2Secrets": {"readers", "node"} | BELOW_NODE,
+    "DataSourceEc2Secrets": {"json_patches", "readers", "node"} | BELOW_NODE,
+    "json_patches": set(),
     "readers": BELOW_NODE,
     "__init__": {"publishing"} | SHARED,
     "__main__": {"cli"},

@@ -13,7 +13,7 @@ from ..references.config_calls import Call
 from ..references.lines import text_of
 from ..references.rendering import NoValue
 from ..references.syntax import Reference
-from ..userdata.parts import JINJA, JSON_PATCH, Part
+from ..userdata.parts import JINJA, Part
 from . import fit_values
 from .problems import Problems
 
@@ -55,13 +55,6 @@ def check(part: Part, references: Mapping[str, Reference], problems: Problems) -
             cause = "a call of secret() has an anchor or a tag, which could take it to another key"
             problems.add(call.row, cause, "Write the call out wherever it is needed")
         yield name
-
-
-def refuse_json_patch(part: Part, problems: Problems) -> None:
-    """Call this for each part of user-data that has a value in cloud-config."""
-    if part.kind == JSON_PATCH:
-        cause = "if this patch fails, cloud-init logs all of the cloud-config, with its secrets"
-        problems.add(0, cause, "Write it as a #cloud-config")
 
 
 def with_values(

@@ -57,8 +57,6 @@ def of_values(
     with contextlib.suppress(Enough):
         for part in filter(search.may_call_secret, members):
             names += config_values.check(part, by_name, Problems(part, found))
-        for part in members if names else ():
-            config_values.refuse_json_patch(part, Problems(part, found))
     return list(dict.fromkeys(names)), found
 
 
