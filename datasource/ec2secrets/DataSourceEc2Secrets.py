@@ -80,12 +80,12 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
 
     def activate(self, cfg: dict[str, Any], is_new_instance: bool) -> None:
         """Finish the delivery, after cloud-init has read the user-data."""
-        from .node import boot, handover
+        from .node import boot
 
         super().activate(cfg, is_new_instance)
         boot.wait_for_deletion()
         stage.record_user_data_read()
-        if self.userdata is not None and handover.has_part_handler(self.userdata):
+        if self._has_part_handler():
             garbage.collect_as_usual()  # the handler may leave its files for Python's exit to close
 
     def get_userdata_raw(self) -> Any:
@@ -134,6 +134,14 @@ class DataSourceEc2Secrets(ec2.DataSourceEc2):
             errors.append(error)
             raise
         return message
+
+    def _has_part_handler(self) -> bool:
+        """Tell whether cloud-init has loaded one, from the image or from the user-data."""
+        from .node import handover
+
+        if any(Path(self.paths.get_cpath("handlers")).glob("*.py")):
+            return True
+        return self.userdata is not None and handover.has_part_handler(self.userdata)
 
     def _readers(self) -> Any:
         from .readers import Readers  # here, because only a boot with a new payload needs it

@@ -161,18 +161,23 @@ def test_a_trusted_pickle_keeps_what_an_include_brought(launch):
     assert_clean(machine.boot())
 
 
-@on_both_images
-def test_a_part_handler_that_leaves_its_file_open(launch, stub):
-    """One of cloud-init's classes refers to it, so only the collector of garbage can close it."""
-    handler = b"""#part-handler
+# One of cloud-init's classes refers to its file, so only the collector of garbage can close that.
+CARELESS_HANDLER = """#part-handler
 from cloudinit import distros
 file = open("/run/handled", "w")
 distros.Distro.added = lambda self: file
 def list_types(): return ["text/x-own"]
 def handle_part(data, kind, name, body): file.write("text" if kind == "text/x-own" else "")
 """
-    payload = samples.multipart(("text/part-handler", handler), ("text/x-own", b"a\n"))
-    for user_data, options in ((payload, {"install": False}), (stub(payload), {})):
-        machine = launch(user_data, **options)
+
+
+@on_both_images
+@pytest.mark.parametrize("is_in_the_image", [False, True])
+def test_a_part_handler_that_leaves_its_file_open(launch, is_in_the_image):
+    handlers = [] if is_in_the_image else [("text/part-handler", CARELESS_HANDLER.encode())]
+    for install in (False, True):
+        machine = launch(multipart(*handlers, ("text/x-own", b"a\n")), install=install)
+        if is_in_the_image:
+            machine.write("/var/lib/cloud/handlers/own.py", CARELESS_HANDLER)
         machine.boot(wrapper="env")  # so that the stage is a new program, with its own collector
         assert machine.read("/run/handled") == "text"
