@@ -23,6 +23,7 @@ Requires:  python(abi) = 3.9
 Requires:  cloud-init >= 20.4
 Requires:  python3-botocore >= 1.20
 Requires:  python3-jinja2
+Requires:  python3-jsonpatch
 Requires:  python3-pyyaml
 Requires:  python3-urllib3 >= 1.25.10
 Requires:  ca-certificates

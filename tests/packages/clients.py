@@ -19,8 +19,8 @@ Provides: {provides}
 """
 _ON_THE_IMAGE = (
     "system-release, system-release(releasever) = 9, python(abi) = 3.9, cloud-init = 20.4, "
-    "python3-jinja2, python3-pyyaml, python3-urllib3 = 1.25.10, ca-certificates, findutils, grep, "
-    "/bin/sh"
+    "python3-jinja2, python3-jsonpatch, python3-pyyaml, python3-urllib3 = 1.25.10, "
+    "ca-certificates, findutils, grep, /bin/sh"
 )
 _STAND_INS = {"image": _ON_THE_IMAGE, "python3-botocore": "botocore"}
 _DISTRIBUTION = "[distribution]\nname=distribution\nbaseurl=file:///srv/distribution\ngpgcheck=0\n"

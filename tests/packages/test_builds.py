@@ -22,6 +22,7 @@ LIBRARIES = {
     "botocore": ("python3-botocore (>= 1.20)", "python3-botocore >= 1.20"),
     "cloudinit": ("cloud-init (>= 20.4) | cloud-init-base", "cloud-init >= 20.4"),
     "jinja2": ("python3-jinja2", "python3-jinja2"),
+    "jsonpatch": ("python3-jsonpatch", "python3-jsonpatch"),
     "urllib3": ("python3-urllib3 (>= 1.25.10)", "python3-urllib3 >= 1.25.10"),
     "yaml": ("python3-yaml", "python3-pyyaml"),
 }
