@@ -126,6 +126,14 @@ class Arms:
         else:
             assert set(calls) == {(each, name) for each in case.operations for name in names}
 
+    @contextlib.contextmanager
+    def delivering(self, case):
+        """Yields the case's machine and user-data, and then checks that its boot has delivered."""
+        machine = self.machine_for(case)
+        with self.stored(case) as user_data:
+            yield machine, user_data
+        assert '"delivered"' in machine.read("/run/ec2secrets/status.json")
+
     def stages(self, machine, user_data, cold) -> Cost:
         self.cloud.imds.user_data = user_data
         machine.power_on()
@@ -144,10 +152,8 @@ class Arms:
     def pair(self, case, ours_first, cold=False) -> tuple[Cost, Cost]:
         """Boot with ec2secrets and with stock Ec2. Returns their costs, ours first."""
         stock = None if ours_first else self.stages(self.stock, case.plain, cold)
-        machine = self.machine_for(case)
-        with self.stored(case) as user_data:
+        with self.delivering(case) as (machine, user_data):
             ours = self.stages(machine, user_data, cold)
-        assert '"delivered"' in machine.read("/run/ec2secrets/status.json")
         stock = stock or self.stages(self.stock, case.plain, cold)
         return ours, stock
 
@@ -158,17 +164,14 @@ class Arms:
     def added_seconds_in_one_process(self, case, ours_first) -> float:
         """This leaves out the stages' exits, where ec2secrets wins back some of its cost."""
         stock = None if ours_first else self.seconds_in_one_process(self.stock, case.plain)
-        with self.stored(case) as user_data:
-            ours = self.seconds_in_one_process(self.ours, user_data)
-        assert '"delivered"' in self.ours.read("/run/ec2secrets/status.json")
+        with self.delivering(case) as (machine, user_data):
+            ours = self.seconds_in_one_process(machine, user_data)
         return ours - (stock or self.seconds_in_one_process(self.stock, case.plain))
 
     def added_instructions(self, case) -> int:
         stock = self.count_stages(self.stock, case.plain)
-        machine = self.machine_for(case)
-        with self.stored(case) as user_data:
+        with self.delivering(case) as (machine, user_data):
             ours = self.count_stages(machine, user_data)
-        assert '"delivered"' in machine.read("/run/ec2secrets/status.json")
         return ours - stock
 
     def count_stages(self, machine, user_data) -> int:

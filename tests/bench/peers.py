@@ -39,18 +39,17 @@ def _round(arms, case):
 
     times = {}
     for how, timed in (("", seconds_as_commands), (", one process", arms.seconds_in_one_process)):
-        with_the_datasource = _boot(arms, timed, arms.ours, case)
+        with_the_datasource = _boot(arms, timed, case)
         stock = timed(arms.stock, case.plain)
-        through_the_loader = _boot(arms, timed, arms.bare, cases.WithTheLoader(case))
+        through_the_loader = _boot(arms, timed, cases.WithTheLoader(case))
         times[f"image{how}"] = with_the_datasource - stock
         times[f"loader{how}"] = through_the_loader - stock
     return times | {peer: _peer(arms, command, case) for peer, command in _PEERS.items()}
 
 
-def _boot(arms, timed, machine, case):
-    with arms.stored(case) as user_data:
+def _boot(arms, timed, case):
+    with arms.delivering(case) as (machine, user_data):
         seconds = timed(machine, user_data)
-    assert '"delivered"' in machine.read("/run/ec2secrets/status.json")
     _check_files(machine, case)
     return seconds
 
